@@ -29,9 +29,12 @@ const bundles = [
     external: Object.keys(dependencies).filter((name) => !["zod", "smol-toml"].includes(name)),
   },
   {
-    entryPoints: ["src/client/**/index.ts"],
+    entryPoints: {
+      index: "src/client/index.ts",
+      "bullmq/index": "src/adapters/bullmq/index.ts",
+      "pg-boss/index": "src/adapters/pg-boss/index.ts",
+    },
     outdir: "dist/client",
-    outbase: "src/client",
     // Shared chunks hold one copy of each error class, so that `instanceof` works across entry points.
     splitting: true,
     target: "es2022",

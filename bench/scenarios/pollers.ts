@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { PollAnswer } from "../../src/http/wire/routing.ts";
+import type { PollAnswer } from "../../src/contract/routing.ts";
 import { TestServer } from "../../test/support/server.ts";
 import { send } from "../client.ts";
 import { format, spread } from "../figures.ts";

@@ -1,5 +1,5 @@
 import type { PendingChange, WireChange } from "../client/index.ts";
-import type { Split } from "../core/split.ts";
+import type { Split } from "../core/routing/split.ts";
 import { listSome, nameBuild, quote } from "../core/words.ts";
 import { roughly } from "./duration.ts";
 import { isActive, STATE_WORDS, tellGuard, tellSteps } from "./rollout/words.ts";

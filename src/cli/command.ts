@@ -1,7 +1,7 @@
 import { hostname, userInfo } from "node:os";
 import { type Command, Option } from "commander";
 import { NotFoundError, Rampline } from "../client/index.ts";
-import { QUEUE_TYPES } from "../core/task-queue.ts";
+import { QUEUE_TYPES } from "../core/routing/task-queue.ts";
 import { oneOf, parseText } from "./values.ts";
 
 export interface CommonFlags {

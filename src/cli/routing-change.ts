@@ -1,5 +1,5 @@
 import type { DeploymentAnswer, DeploymentHandle, RoutingChangeAnswer, RoutingOptions } from "../client/index.ts";
-import type { Split } from "../core/split.ts";
+import type { Split } from "../core/routing/split.ts";
 import { quote } from "../core/words.ts";
 import { addChange, type addCommand, type ChangeFlags, connect, unlessMissing } from "./command.ts";
 import { output } from "./terminal/output.ts";

@@ -1,4 +1,4 @@
-import type { Split } from "../core/split.ts";
+import type { Split } from "../core/routing/split.ts";
 import { nameBuild } from "../core/words.ts";
 
 export const UNVERSIONED = "(unversioned)";

@@ -1,4 +1,4 @@
-import type { ExportAnswer, ImportAnswer } from "../http/wire/backup.ts";
+import type { ExportAnswer, ImportAnswer } from "../contract/backup.ts";
 import type { CallOptions, Transport } from "./transport.ts";
 
 const BACKUP_PATH = "/api/v1/backup";

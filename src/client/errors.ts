@@ -1,5 +1,5 @@
+import type { ErrorAnswer } from "../contract/common.ts";
 import { GRPC, type Reason } from "../core/refusal.ts";
-import type { ErrorAnswer } from "../http/wire/common.ts";
 
 /** The server's reasons, and those that only a client can have. */
 export type ErrorReason = Reason | "UNREACHABLE" | "TIMED_OUT" | "STALE_TABLE" | "CLOSED";

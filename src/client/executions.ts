@@ -1,6 +1,3 @@
-import { sameVersion, type VersionId } from "../core/deployment.ts";
-import type { Behavior, OptionKey, Options } from "../core/options.ts";
-import type { QueueType } from "../core/task-queue.ts";
 import type {
   CloseBatchAnswer,
   ExecutionAnswer,
@@ -10,7 +7,10 @@ import type {
   MoveAnswer,
   StartBatchAnswer,
   UpdateAnswer,
-} from "../http/wire/execution.ts";
+} from "../contract/execution.ts";
+import { sameVersion, type VersionId } from "../core/deployment/deployment.ts";
+import type { Behavior, OptionKey, Options } from "../core/options.ts";
+import type { QueueType } from "../core/routing/task-queue.ts";
 import { UnavailableError } from "./errors.ts";
 import { paged } from "./paths.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";

@@ -1,9 +1,9 @@
-import type { DeploymentAnswer, RollbackAnswer, RoutingChangeAnswer } from "../http/wire/deployment.ts";
-import type { DryRunAnswer, HistoryAnswer, WireChange } from "../http/wire/history.ts";
-import type { PendingChange } from "../http/wire/plan.ts";
-import type { SeriesAnswer } from "../http/wire/series.ts";
-import type { StatusAnswer } from "../http/wire/status.ts";
-import type { VersionAnswer } from "../http/wire/version.ts";
+import type { DeploymentAnswer, RollbackAnswer, RoutingChangeAnswer } from "../contract/deployment.ts";
+import type { DryRunAnswer, HistoryAnswer, WireChange } from "../contract/history.ts";
+import type { PendingChange } from "../contract/plan.ts";
+import type { SeriesAnswer } from "../contract/series.ts";
+import type { StatusAnswer } from "../contract/status.ts";
+import type { VersionAnswer } from "../contract/version.ts";
 import { invalid } from "./errors.ts";
 import { OptionsHandle } from "./options.ts";
 import { checkedBuild, deploymentPath, paged, versionPath, versionsPath } from "./paths.ts";

@@ -1,19 +1,19 @@
-export type { VersionId } from "../core/deployment.ts";
-export type { Backlog } from "../core/fleet.ts";
-export { laneOf } from "../core/lane.ts";
+export type { DeploymentAnswer, RollbackAnswer, RoutingChangeAnswer } from "../contract/deployment.ts";
+export type { ExecutionAnswer, ExecutionRouteAnswer, ExecutionSummary } from "../contract/execution.ts";
+export type { ExplainAnswer } from "../contract/explain.ts";
+export type { WireChange } from "../contract/history.ts";
+export type { ApplyAnswer, DeferredEntry, PendingChange, PlanAnswer, PlannedChange } from "../contract/plan.ts";
+export type { RolloutAnswer, WireRollout } from "../contract/rollout.ts";
+export type { RouteAnswer, RouteBatchAnswer, WireLane } from "../contract/routing.ts";
+export type { SeriesAnswer } from "../contract/series.ts";
+export type { BuildStatus, StatusAnswer } from "../contract/status.ts";
+export type { VersionAnswer } from "../contract/version.ts";
+export type { VersionId } from "../core/deployment/deployment.ts";
+export type { Backlog } from "../core/fleet/fleet.ts";
 export type { Behavior, Options } from "../core/options.ts";
 export type { Role } from "../core/roles.ts";
-export type { QueueType } from "../core/task-queue.ts";
-export type { DeploymentAnswer, RollbackAnswer, RoutingChangeAnswer } from "../http/wire/deployment.ts";
-export type { ExecutionAnswer, ExecutionRouteAnswer, ExecutionSummary } from "../http/wire/execution.ts";
-export type { ExplainAnswer } from "../http/wire/explain.ts";
-export type { WireChange } from "../http/wire/history.ts";
-export type { ApplyAnswer, DeferredEntry, PendingChange, PlanAnswer, PlannedChange } from "../http/wire/plan.ts";
-export type { RolloutAnswer, WireRollout } from "../http/wire/rollout.ts";
-export type { RouteAnswer, RouteBatchAnswer, WireLane } from "../http/wire/routing.ts";
-export type { SeriesAnswer } from "../http/wire/series.ts";
-export type { BuildStatus, StatusAnswer } from "../http/wire/status.ts";
-export type { VersionAnswer } from "../http/wire/version.ts";
+export { laneOf } from "../core/routing/lane.ts";
+export type { QueueType } from "../core/routing/task-queue.ts";
 export {
   AuthError,
   ConflictError,

@@ -1,6 +1,6 @@
+import type { NewKeyAnswer, WireKey } from "../contract/keys.ts";
 import { idProblem } from "../core/names.ts";
 import type { Role } from "../core/roles.ts";
-import type { NewKeyAnswer, WireKey } from "../http/wire/keys.ts";
 import { checked } from "./settings.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";
 

@@ -1,8 +1,8 @@
-import { bucketOfHash, ramps } from "../core/bucket.ts";
-import { farmhash32 } from "../core/farmhash.ts";
+import type { RouteAnswer, VersioningInfo } from "../contract/routing.ts";
 import { LIMITS } from "../core/limits.ts";
 import { idProblem } from "../core/names.ts";
-import type { RouteAnswer, VersioningInfo } from "../http/wire/routing.ts";
+import { bucketOfHash, ramps } from "../core/routing/bucket.ts";
+import { farmhash32 } from "../core/routing/farmhash.ts";
 import { invalid } from "./errors.ts";
 
 type Destination = Omit<RouteAnswer, "bucket">;

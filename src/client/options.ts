@@ -1,5 +1,5 @@
+import type { OptionsAnswer } from "../contract/options.ts";
 import type { OptionKey, Options } from "../core/options.ts";
-import type { OptionsAnswer } from "../http/wire/options.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";
 
 /** The options of a namespace, a deployment or a version. */

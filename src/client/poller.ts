@@ -1,8 +1,8 @@
-import { versionId } from "../core/deployment.ts";
-import type { Backlog, Outcomes } from "../core/fleet.ts";
-import { laneOf } from "../core/lane.ts";
+import type { PollAnswer, WireLane } from "../contract/routing.ts";
+import { versionId } from "../core/deployment/deployment.ts";
+import type { Backlog, Outcomes } from "../core/fleet/fleet.ts";
 import { PROPAGATION_MS } from "../core/limits.ts";
-import type { PollAnswer, WireLane } from "../http/wire/routing.ts";
+import { laneOf } from "../core/routing/lane.ts";
 import { closedError, UnavailableError } from "./errors.ts";
 import { checkedBuild, checkedDeployment, queuePath } from "./paths.ts";
 import { Router, type RouterOptions } from "./router.ts";

@@ -1,8 +1,8 @@
-import type { QueueType } from "../core/task-queue.ts";
-import type { DeploymentListAnswer } from "../http/wire/deployment.ts";
-import type { ExplainAnswer } from "../http/wire/explain.ts";
-import type { ApplyAnswer, PlanAnswer } from "../http/wire/plan.ts";
-import type { RouteAnswer, RouteBatchAnswer } from "../http/wire/routing.ts";
+import type { DeploymentListAnswer } from "../contract/deployment.ts";
+import type { ExplainAnswer } from "../contract/explain.ts";
+import type { ApplyAnswer, PlanAnswer } from "../contract/plan.ts";
+import type { RouteAnswer, RouteBatchAnswer } from "../contract/routing.ts";
+import type { QueueType } from "../core/routing/task-queue.ts";
 import { Backup } from "./backup.ts";
 import { Executions } from "./executions.ts";
 import { DeploymentHandle } from "./handle.ts";

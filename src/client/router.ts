@@ -1,6 +1,6 @@
-import type { QueueType } from "../core/task-queue.ts";
+import type { PollAnswer, RouteAnswer, WireLane } from "../contract/routing.ts";
+import type { QueueType } from "../core/routing/task-queue.ts";
 import { quote } from "../core/words.ts";
-import type { PollAnswer, RouteAnswer, WireLane } from "../http/wire/routing.ts";
 import { closedError, UnavailableError, unavailable } from "./errors.ts";
 import { LocalTable } from "./local-table.ts";
 import { queuePath } from "./paths.ts";

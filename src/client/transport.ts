@@ -1,4 +1,4 @@
-import type { ErrorAnswer } from "../http/wire/common.ts";
+import type { ErrorAnswer } from "../contract/common.ts";
 import { errorOf, invalid, UnavailableError, unavailable } from "./errors.ts";
 import type { Settings } from "./settings.ts";
 import { backoffMs, sleep } from "./timing.ts";

@@ -1,6 +1,6 @@
+import type { ListedWebhook, NewWebhookAnswer } from "../contract/webhooks.ts";
 import { idProblem } from "../core/names.ts";
 import type { EventType } from "../core/webhooks/webhook.ts";
-import type { ListedWebhook, NewWebhookAnswer } from "../http/wire/webhooks.ts";
 import { checked } from "./settings.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";
 

@@ -1,8 +1,8 @@
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
 import type { Principal } from "../core/roles.ts";
+import { sha256 } from "../services/digest.ts";
 import type { Access, Cached, EdgeCache } from "../store/edge-cache.ts";
-import { sha256 } from "./digest.ts";
 
 export const KEY_PREFIX = "rl_";
 

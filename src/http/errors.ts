@@ -1,7 +1,7 @@
 import type { z } from "zod";
+import type { ErrorAnswer } from "../contract/common.ts";
 import { GRPC, REASONS, type Reason, Refusal, type Refused } from "../core/refusal.ts";
 import { quote } from "../core/words.ts";
-import type { ErrorAnswer } from "./wire/common.ts";
 
 const STATUS_OF_CODE = {
   [GRPC.INVALID_ARGUMENT]: 400,

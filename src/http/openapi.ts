@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { ErrorAnswer } from "../contract/common.ts";
+import { inputSchemaOf } from "../contract/message.ts";
 import type { Operation } from "./operation.ts";
-import { ErrorAnswer } from "./wire/common.ts";
-import { inputSchemaOf } from "./wire/message.ts";
 
 const asJson = (schema: object) => ({ "application/json": { schema } });
 

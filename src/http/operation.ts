@@ -1,23 +1,17 @@
 import { z } from "zod";
+import { message, snakeCase } from "../contract/message.ts";
 import { Refusal } from "../core/refusal.ts";
 import type { Principal, Role } from "../core/roles.ts";
-import type { Env } from "../objects/env.ts";
-import type { Clock } from "../store/clock.ts";
-import type { Access, EdgeCache } from "../store/edge-cache.ts";
+import { sha256 } from "../services/digest.ts";
+import type { Edge } from "../services/edge.ts";
 import type { Write } from "../store/namespaces.ts";
-import { sha256 } from "./digest.ts";
 import { parse } from "./errors.ts";
 import { decodeQueryPart, queryPairs, readBody } from "./request.ts";
-import { message, snakeCase } from "./wire/message.ts";
 
 export const NAMESPACE_PATH = "/api/v1/namespaces/{namespace}";
 
-/** What a handler works with. */
-export interface Edge {
-  env: Env;
-  access: Access;
-  cache: EdgeCache;
-  clock: Clock;
+/** An edge, and who is calling it. */
+export interface Caller extends Edge {
   principal: Principal;
   /** Checks the token again, for a request that has waited. */
   reauthenticate(): Promise<unknown>;
@@ -26,7 +20,7 @@ export interface Edge {
 type Shape = Record<string, z.ZodType>;
 type Parsed<Fields extends Shape> = z.output<z.ZodObject<Fields, z.core.$strict>>;
 
-export interface Call<Params, Input> extends Edge {
+export interface Call<Params, Input> extends Caller {
   params: Params;
   input: Input;
   /** Who makes this write, and the key under which a retry finds its answer. */
@@ -51,7 +45,7 @@ export interface Operation extends Description {
   params: Shape;
   input: Shape;
   output: z.ZodType;
-  run(request: Request, params: Record<string, string>, edge: Edge): Promise<unknown>;
+  run(request: Request, params: Record<string, string>, caller: Caller): Promise<unknown>;
 }
 
 interface Definition<Params extends Shape, Input extends Shape, Output> extends Description {
@@ -109,19 +103,19 @@ export function operation<Params extends Shape, Input extends Shape, Output>({
   const addQuery = queryReader(definition.input);
   return {
     ...definition,
-    async run(request, rawParams, edge) {
+    async run(request, rawParams, caller) {
       const body = await readBody(request);
       const params = parse(paramsSchema, rawParams);
       addQuery(request.url, body);
       const input = parse(inputSchema, body);
       async function write(): Promise<Write> {
         const { identity, note, requestId } = Attribution.parse(input);
-        const author = { identity, note, keyName: edge.principal.name };
+        const author = { identity, note, keyName: caller.principal.name };
         if (!requestId) return { author };
         const scope = JSON.stringify([definition.id, ...Object.values(rawParams)]);
         return { author, key: { scope, requestId, requestHash: await sha256(JSON.stringify(input)) } };
       }
-      return handle({ ...edge, params, input, write });
+      return handle({ ...caller, params, input, write });
     },
   };
 }

@@ -1,9 +1,9 @@
+import { checkDepth } from "../contract/depth.ts";
+import { isObject } from "../contract/message.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
 import { decodeText } from "../core/text.ts";
 import { quote } from "../core/words.ts";
-import { checkDepth } from "./wire/depth.ts";
-import { isObject } from "./wire/message.ts";
 
 /** The path as it was sent. It is split before it is decoded, so that `%2F` stays inside its segment. */
 export function rawPath(url: string): string {

@@ -1,7 +1,7 @@
+import { spellTarget } from "../contract/routing.ts";
 import { idProblem, taskQueueProblem } from "../core/names.ts";
-import { bucketIn, type Target, targetAt } from "../core/routing.ts";
+import { bucketIn, type Target, targetAt } from "../core/routing/routing.ts";
 import type { Isolate } from "./app.ts";
-import { spellTarget } from "./wire/routing.ts";
 
 /** The plainest form of a route: names that need no decoding, and `taskId` alone in the query. */
 const PLAIN_ROUTE =

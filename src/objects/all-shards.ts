@@ -1,5 +1,5 @@
+import type { PinCount, PinFilter } from "../core/executions/pins.ts";
 import { type ShardAddress, shardsOf } from "../core/executions/shards.ts";
-import type { PinCount, PinFilter } from "../core/pins.ts";
 import { type Outcome, unwrap } from "../core/refusal.ts";
 import { type Calls, type Env, shardStub } from "./env.ts";
 import type { ExecutionShard } from "./shard/object.ts";

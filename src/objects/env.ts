@@ -1,4 +1,4 @@
-import type { DeploymentAddress } from "../core/deployment.ts";
+import type { DeploymentAddress } from "../core/deployment/deployment.ts";
 import type { ShardAddress } from "../core/executions/shards.ts";
 import type { DeploymentObject } from "./deployment/object.ts";
 import { placeIn } from "./location.ts";

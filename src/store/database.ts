@@ -2,7 +2,7 @@ import { type SQL, sql } from "drizzle-orm";
 import type { BatchItem } from "drizzle-orm/batch";
 import { type DrizzleD1Database, drizzle } from "drizzle-orm/d1";
 import { Refusal } from "../core/refusal.ts";
-import { importUnderWay, unfinishedImports } from "./backup/gate.ts";
+import { importUnderWay, unfinishedImports } from "./import-gate.ts";
 
 export type Database = DrizzleD1Database;
 export type Statement = BatchItem<"sqlite">;

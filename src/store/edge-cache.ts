@@ -1,17 +1,17 @@
-import type { Deployment, DeploymentAddress } from "../core/deployment.ts";
+import type { Deployment, DeploymentAddress } from "../core/deployment/deployment.ts";
 import { PROPAGATION_MS } from "../core/limits.ts";
-import { NamespaceTable } from "../core/namespace-table.ts";
-import type { TaskQueue } from "../core/task-queue.ts";
-import { importUnderWay } from "./backup/gate.ts";
+import { NamespaceTable } from "../core/routing/namespace-table.ts";
+import type { TaskQueue } from "../core/routing/task-queue.ts";
 import { BoundedMap } from "./bounded-map.ts";
+import { Slot } from "./cached-read.ts";
 import type { Clock } from "./clock.ts";
 import { type Database, openDatabase } from "./database.ts";
+import { importUnderWay } from "./import-gate.ts";
 import { jointRead } from "./joint-read.ts";
 import { entriesFrom, type JournalEntry, journalEnd, type Subject } from "./journal.ts";
 import { type ApiKey, loadKeys } from "./keys.ts";
 import { loadRouted, type Stored } from "./load-deployment.ts";
 import { loadNamespace } from "./namespaces.ts";
-import { Slot } from "./slot.ts";
 
 /** What a request lends the cache. None of it is kept, since I/O belongs to the request that began it. */
 export interface Access {

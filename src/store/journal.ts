@@ -1,8 +1,8 @@
 import { and, asc, desc, eq, gte, lte, max, or, type SQL } from "drizzle-orm";
-import { absentDeployment } from "../core/deployment.ts";
-import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../core/history.ts";
-import { unfinishedImports, unlessImporting } from "./backup/gate.ts";
+import { absentDeployment } from "../core/deployment/deployment.ts";
+import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../core/deployment/history.ts";
 import type { Database, Statement } from "./database.ts";
+import { unfinishedImports, unlessImporting } from "./import-gate.ts";
 import { changes } from "./schema.ts";
 
 /** Whose changes these are. An empty deployment is the namespace itself; an empty namespace is the server. */

@@ -1,5 +1,5 @@
 import { asc, count, eq } from "drizzle-orm";
-import type { Author, ChangeKind } from "../core/history.ts";
+import type { Author, ChangeKind } from "../core/deployment/history.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
 import type { Principal } from "../core/roles.ts";

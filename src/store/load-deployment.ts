@@ -8,10 +8,10 @@ import {
   type RetiredLane,
   type Version,
   type VersionSummary,
-} from "../core/deployment.ts";
+} from "../core/deployment/deployment.ts";
 import { RETENTION_MS } from "../core/limits.ts";
-import type { NamespaceSettings, RoutedDeployment } from "../core/namespace-table.ts";
-import type { TaskQueue } from "../core/task-queue.ts";
+import type { NamespaceSettings, RoutedDeployment } from "../core/routing/namespace-table.ts";
+import type { TaskQueue } from "../core/routing/task-queue.ts";
 import { type Database, listOf } from "./database.ts";
 import { ofSubject } from "./journal.ts";
 import { DEFAULT_SETTINGS } from "./namespaces.ts";

@@ -1,7 +1,7 @@
 import { and, eq, isNotNull, sql } from "drizzle-orm";
-import type { Ownership } from "../core/dependants.ts";
-import type { DeploymentAddress } from "../core/deployment.ts";
-import type { Deferred } from "../core/wanted.ts";
+import type { Ownership } from "../core/deployment/dependants.ts";
+import type { DeploymentAddress } from "../core/deployment/deployment.ts";
+import type { Deferred } from "../core/deployment/desired-state.ts";
 import type { Database } from "./database.ts";
 import { atDeployment, existingIn } from "./load-deployment.ts";
 import { deployments, namespaces, versions } from "./schema.ts";

@@ -1,15 +1,15 @@
 import { isNotNull } from "drizzle-orm";
 import { index, integer, primaryKey, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
 import type { Metadata } from "../core/changes/command.ts";
-import type { Cascade } from "../core/dependants.ts";
-import type { Mark, Rollback, Routing, VersionStatus } from "../core/deployment.ts";
-import type { ChangeDetails, ChangeKind, Snapshot } from "../core/history.ts";
+import type { Cascade } from "../core/deployment/dependants.ts";
+import type { Mark, Rollback, Routing, VersionStatus } from "../core/deployment/deployment.ts";
+import type { Deferred } from "../core/deployment/desired-state.ts";
+import type { ChangeDetails, ChangeKind, Snapshot } from "../core/deployment/history.ts";
 import type { Options } from "../core/options.ts";
 import type { Role } from "../core/roles.ts";
 import type { Rollout } from "../core/rollout/rollout.ts";
-import type { KnownQueue } from "../core/routing.ts";
-import type { QueueType } from "../core/task-queue.ts";
-import type { Deferred } from "../core/wanted.ts";
+import type { KnownQueue } from "../core/routing/routing.ts";
+import type { QueueType } from "../core/routing/task-queue.ts";
 import type { EventType } from "../core/webhooks/webhook.ts";
 
 /**

@@ -1,10 +1,10 @@
 import { and, asc, count, eq, gt, inArray, isNotNull, isNull, lte, or, sql } from "drizzle-orm";
-import type { DeploymentAddress } from "../core/deployment.ts";
+import type { DeploymentAddress } from "../core/deployment/deployment.ts";
 import { Refusal } from "../core/refusal.ts";
 import { MOST_WEBHOOKS, type Webhook } from "../core/webhooks/webhook.ts";
 import { quote } from "../core/words.ts";
-import { unlessImporting } from "./backup/gate.ts";
 import { commit, type Database, untilCommitted } from "./database.ts";
+import { unlessImporting } from "./import-gate.ts";
 import type { Write } from "./namespaces.ts";
 import { findReceipt, receiptStatements } from "./receipts.ts";
 import { changes, deployments, webhooks } from "./schema.ts";

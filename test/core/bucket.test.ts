@@ -2,8 +2,8 @@ import { existsSync, readFileSync } from "node:fs";
 import farmhash from "farmhash";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { bucketOf, bucketOfHash, canonicalPercentage, ramps } from "../../src/core/bucket.ts";
-import { fingerprint32 } from "../../src/core/fingerprint.ts";
+import { bucketOf, bucketOfHash, canonicalPercentage, ramps } from "../../src/core/routing/bucket.ts";
+import { fingerprint32 } from "../../src/core/routing/fingerprint.ts";
 
 const SEEDED = { seed: 2, numRuns: 1000 };
 const reference = (text) => farmhash.fingerprint32(Buffer.from(text, "utf8"));

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { fnv1a64, laneOf } from "../../src/core/lane.ts";
+import { fnv1a64 } from "../../src/core/fnv.ts";
+import { laneOf } from "../../src/core/routing/lane.ts";
 
 const SEEDED = { seed: 2, numRuns: 1000 };
 const LEGAL = /^(?=.{1,63}$)[a-z][a-z0-9]*(-[a-z0-9]+)+$/;

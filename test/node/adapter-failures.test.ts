@@ -1,8 +1,8 @@
 import { cpSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { checkRelease, TESTED } from "../../src/client/adapter/release.ts";
-import { serviceOf } from "../../src/client/adapter/service.ts";
+import { checkRelease, TESTED } from "../../src/adapters/shared/release.ts";
+import { serviceOf } from "../../src/adapters/shared/service.ts";
 import { startRedis } from "../support/brokers.ts";
 import { lacks } from "../support/programs.ts";
 import { launch, ROOT, TestServer, tempFolder } from "../support/server.ts";

@@ -1,10 +1,10 @@
 import * as bull from "bullmq";
 import { Redis } from "ioredis";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { BullBroker } from "../../src/client/bullmq/broker.ts";
-import { Claims } from "../../src/client/bullmq/claims.ts";
-import { versioned } from "../../src/client/bullmq/index.ts";
-import { Lanes } from "../../src/client/bullmq/lanes.ts";
+import { BullBroker } from "../../src/adapters/bullmq/broker.ts";
+import { Claims } from "../../src/adapters/bullmq/claims.ts";
+import { versioned } from "../../src/adapters/bullmq/index.ts";
+import { Lanes } from "../../src/adapters/bullmq/lanes.ts";
 import { laneOf, Rampline } from "../../src/client/index.ts";
 import { startRedis } from "../support/brokers.ts";
 import { lacks } from "../support/programs.ts";

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { LocalTable } from "../../src/client/local-table.ts";
+import { spellTarget, spellVersioningInfo } from "../../src/contract/routing.ts";
 import { idProblem } from "../../src/core/names.ts";
-import { bucketIn, targetAt } from "../../src/core/routing.ts";
-import { spellTarget, spellVersioningInfo } from "../../src/http/wire/routing.ts";
+import { bucketIn, targetAt } from "../../src/core/routing/routing.ts";
 
 const target = (buildId, reason, revision) => ({
   version: { deploymentName: "d", buildId },

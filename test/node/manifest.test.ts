@@ -6,9 +6,9 @@ import { stringify } from "yaml";
 import { buildIdProblem } from "../../src/core/names.ts";
 import { Refusal } from "../../src/core/refusal.ts";
 import { decodeText } from "../../src/core/text.ts";
-import { OPTIONS_KEYS } from "../../src/http/manifest/options.ts";
-import { GUARD_KEYS, RAMP_KEYS, STEP_KEYS } from "../../src/http/manifest/ramp.ts";
-import { DEPLOYMENT_KEYS, MANIFEST_KEYS, readManifest } from "../../src/http/manifest/read.ts";
+import { OPTIONS_KEYS } from "../../src/manifest/options.ts";
+import { GUARD_KEYS, RAMP_KEYS, STEP_KEYS } from "../../src/manifest/ramp.ts";
+import { DEPLOYMENT_KEYS, MANIFEST_KEYS, readManifest } from "../../src/manifest/read.ts";
 
 const read = (source, variables = {}) => readManifest(source, new Map(Object.entries(variables)));
 const orders = (...lines) => `deployments:\n  orders:\n${lines.map((line) => `    ${line}\n`).join("")}`;

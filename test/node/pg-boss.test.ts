@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import Plain from "pg-boss";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { lanePlans, versioned } from "../../src/adapters/pg-boss/index.ts";
 import { laneOf, Rampline } from "../../src/client/index.ts";
-import { lanePlans, versioned } from "../../src/client/pg-boss/index.ts";
 import { startPostgres } from "../support/brokers.ts";
 import { freePort, lacks } from "../support/programs.ts";
 import { TestServer } from "../support/server.ts";

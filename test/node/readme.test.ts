@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { laneOf } from "../../src/core/lane.ts";
 import { REASONS } from "../../src/core/refusal.ts";
+import { laneOf } from "../../src/core/routing/lane.ts";
 import { lacks } from "../support/programs.ts";
 import { ROOT, rampline, tempFolder } from "../support/server.ts";
 

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { drawBar } from "../../src/cli/terminal/progress-bar.ts";
 import { spellDuration } from "../../src/core/duration.ts";
 import { DEFAULT_GUARD } from "../../src/core/rollout/rollout.ts";
-import { readManifest } from "../../src/http/manifest/read.ts";
+import { readManifest } from "../../src/manifest/read.ts";
 
 const rampOf = (lines, variables = {}) =>
   readManifest(

@@ -2,7 +2,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, test, vi } from "vitest";
-import { versioned } from "../../src/client/bullmq/index.ts";
+import { versioned } from "../../src/adapters/bullmq/index.ts";
 import { type RunningBroker, startRedis } from "../support/brokers.ts";
 import { lacks } from "../support/programs.ts";
 import { rampline, TestServer, tempFolder } from "../support/server.ts";

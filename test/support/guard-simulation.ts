@@ -2,10 +2,17 @@
 import type { Command } from "../../src/core/changes/command.ts";
 import { decide } from "../../src/core/changes/decide.ts";
 import { nextReview, reviewDelay } from "../../src/core/changes/review.ts";
-import { absentDeployment } from "../../src/core/deployment.ts";
-import { EMPTY_FLEET, FleetView, type LaneReport, laneKey, type Poller, pollerKey } from "../../src/core/fleet.ts";
-import { serverAuthor } from "../../src/core/history.ts";
-import { absorb } from "../../src/core/report.ts";
+import { absentDeployment } from "../../src/core/deployment/deployment.ts";
+import { serverAuthor } from "../../src/core/deployment/history.ts";
+import {
+  EMPTY_FLEET,
+  FleetView,
+  type LaneReport,
+  laneKey,
+  type Poller,
+  pollerKey,
+} from "../../src/core/fleet/fleet.ts";
+import { absorb } from "../../src/core/fleet/report.ts";
 import { totalsOf } from "../../src/core/rollout/guard.ts";
 import { activeRollout, DEFAULT_GUARD, type RolloutStep } from "../../src/core/rollout/rollout.ts";
 

@@ -1,6 +1,6 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test } from "vitest";
-import { sha256 } from "../../src/http/digest.ts";
+import { sha256 } from "../../src/services/digest.ts";
 import { stage } from "./support/stage.ts";
 
 const ROLES = ["reader", "worker", "deployer", "admin"];

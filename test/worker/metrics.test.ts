@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { SCRAPE_CALLS, withinScrape } from "../../src/core/scrape.ts";
+import { SCRAPE_CALLS, withinScrape } from "../../src/services/metrics/budget.ts";
 import { stage } from "./support/stage.ts";
 
 const VALUE = String.raw`"((?:[^"\\\n]|\\["\\n])*)"`;

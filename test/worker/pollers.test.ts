@@ -1,7 +1,7 @@
 import { abortAllDurableObjects } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { serverAuthor } from "../../src/core/history.ts";
+import { serverAuthor } from "../../src/core/deployment/history.ts";
 import { unwrap } from "../../src/core/refusal.ts";
 import { clock } from "./support/clock.ts";
 import { stage } from "./support/stage.ts";

@@ -1,8 +1,8 @@
 import { abortAllDurableObjects } from "cloudflare:test";
 import fc from "fast-check";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { bucketOf } from "../../src/core/bucket.ts";
-import { parseVersion } from "../../src/http/wire/spellings.ts";
+import { parseVersion } from "../../src/contract/spellings.ts";
+import { bucketOf } from "../../src/core/routing/bucket.ts";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
 import { stage } from "./support/stage.ts";

@@ -1,7 +1,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { SERIES, thin } from "../../src/core/series.ts";
+import { SERIES, thin } from "../../src/core/fleet/series.ts";
 import { FleetStore } from "../../src/objects/deployment/fleet-store.ts";
 import { clock } from "./support/clock.ts";
 import { stage } from "./support/stage.ts";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { BACKUP_VERSION } from "../../backup/format.ts";
-import { type BackupRecord, checkRecord } from "../../backup/record.ts";
+import { type BackupRecord, checkRecord } from "../../core/stored/backup.ts";
+import { BACKUP_VERSION } from "../../core/stored/format.ts";
 import { quote } from "../../core/words.ts";
 import { badUsage, type CliError, messageOf } from "../errors.ts";
 import { Header, Tally, Trailer } from "./layout.ts";

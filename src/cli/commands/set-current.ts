@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { promoted } from "../../core/split.ts";
+import { promoted } from "../../core/routing/split.ts";
 import { badUsage } from "../errors.ts";
 import { addRoutingChange, changeRouting, type RoutingFlags } from "../routing-change.ts";
 import { parseBuild, parseDeployment } from "../values.ts";

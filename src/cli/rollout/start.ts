@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { type DeploymentHandle, RamplineError, type RolloutAnswer, UnavailableError } from "../../client/index.ts";
 import { DEFAULT_GUARD, type GuardSettings, type RolloutStep } from "../../core/rollout/rollout.ts";
-import { readSteps } from "../../core/steps-text.ts";
+import { readSteps } from "../../core/rollout/steps-text.ts";
 import { nameBuild, quote } from "../../core/words.ts";
 import { connect, unlessMissing } from "../command.ts";
 import { parseDuration } from "../duration.ts";

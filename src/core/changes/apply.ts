@@ -1,12 +1,12 @@
-import { type Deployment, findVersion } from "../deployment.ts";
-import type { Change, ChangeDetails } from "../history.ts";
-import { fnv1a64 } from "../lane.ts";
+import { type Deployment, findVersion } from "../deployment/deployment.ts";
+import { pendingOf, type Wanted, wantedSplit } from "../deployment/desired-state.ts";
+import type { Change, ChangeDetails } from "../deployment/history.ts";
+import { fnv1a64 } from "../fnv.ts";
 import type { Options } from "../options.ts";
 import { Refusal } from "../refusal.ts";
 import { activeRollout, type RolloutRequest } from "../rollout/rollout.ts";
-import { gainers, movedPercentage, type Split, sameSplit } from "../split.ts";
-import { queueKey, type TaskQueue } from "../task-queue.ts";
-import { pendingOf, type Wanted, wantedSplit } from "../wanted.ts";
+import { gainers, movedPercentage, type Split, sameSplit } from "../routing/split.ts";
+import { queueKey, type TaskQueue } from "../routing/task-queue.ts";
 import { nameBuild, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import { ensureDeployment, ensureVersion } from "./create.ts";

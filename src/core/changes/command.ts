@@ -1,9 +1,9 @@
-import type { Dependants } from "../dependants.ts";
+import type { Dependants } from "../deployment/dependants.ts";
+import type { Wanted } from "../deployment/desired-state.ts";
 import type { OptionsPatch } from "../options.ts";
 import type { RolloutRequest } from "../rollout/rollout.ts";
-import type { RampRequest } from "../split.ts";
-import type { TaskQueue } from "../task-queue.ts";
-import type { Wanted } from "../wanted.ts";
+import type { RampRequest } from "../routing/split.ts";
+import type { TaskQueue } from "../routing/task-queue.ts";
 
 export interface RoutingGuards {
   conflictToken?: string;

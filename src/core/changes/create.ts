@@ -1,4 +1,4 @@
-import { hasQueue, requireDeployment, type Version, type VersionStatus } from "../deployment.ts";
+import { hasQueue, requireDeployment, type Version, type VersionStatus } from "../deployment/deployment.ts";
 import { LIMITS } from "../limits.ts";
 import { Refusal } from "../refusal.ts";
 import { quote } from "../words.ts";

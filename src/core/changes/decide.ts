@@ -1,5 +1,5 @@
-import { type Deployment, optionsOf, type Routing } from "../deployment.ts";
-import type { Author, Change } from "../history.ts";
+import { type Deployment, optionsOf, type Routing } from "../deployment/deployment.ts";
+import type { Author, Change } from "../deployment/history.ts";
 import type { ResolvedOptions } from "../options.ts";
 import { progressOf, type RolloutProgress } from "../rollout/progress.ts";
 import { type Applied, apply } from "./apply.ts";

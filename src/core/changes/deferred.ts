@@ -1,8 +1,8 @@
-import { type Deployment, requireDeployment } from "../deployment.ts";
-import { serverAuthor } from "../history.ts";
+import { type Deployment, requireDeployment } from "../deployment/deployment.ts";
+import { pendingOf, wantedSplit } from "../deployment/desired-state.ts";
+import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
-import { gainers } from "../split.ts";
-import { pendingOf, wantedSplit } from "../wanted.ts";
+import { gainers } from "../routing/split.ts";
 import { quote } from "../words.ts";
 import { carryOut, checkWanted, unservedBuilds } from "./apply.ts";
 import type { Draft } from "./draft.ts";

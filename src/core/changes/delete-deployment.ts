@@ -1,5 +1,5 @@
-import { absentDeployment, optionsOf, type Version } from "../deployment.ts";
-import { serverAuthor } from "../history.ts";
+import { absentDeployment, optionsOf, type Version } from "../deployment/deployment.ts";
+import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
 import { listSome, plural, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";

@@ -1,8 +1,8 @@
-import { optionsOf, requireDeployment, takesNewWork, type Version } from "../deployment.ts";
-import { BEING_CONFIRMED, stopBlockers } from "../drainage.ts";
-import { type Author, serverAuthor } from "../history.ts";
+import { optionsOf, requireDeployment, takesNewWork, type Version } from "../deployment/deployment.ts";
+import { BEING_CONFIRMED, stopBlockers } from "../deployment/drainage.ts";
+import { type Author, serverAuthor } from "../deployment/history.ts";
+import { isClear, requireAsked } from "../executions/pins.ts";
 import { LIMITS, RETENTION_MS } from "../limits.ts";
-import { isClear, requireAsked } from "../pins.ts";
 import { Refusal, type Refused } from "../refusal.ts";
 import { listSome, plural, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";

@@ -1,10 +1,10 @@
-import type { Ownership } from "../dependants.ts";
-import { type Deployment, findVersion, type Mark, type Version } from "../deployment.ts";
-import { type Fleet, FleetView } from "../fleet.ts";
-import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../history.ts";
+import type { Ownership } from "../deployment/dependants.ts";
+import { type Deployment, findVersion, type Mark, type Version } from "../deployment/deployment.ts";
+import type { Deferred } from "../deployment/desired-state.ts";
+import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../deployment/history.ts";
+import type { Clearances } from "../executions/pins.ts";
+import { type Fleet, FleetView } from "../fleet/fleet.ts";
 import type { Options } from "../options.ts";
-import type { Clearances } from "../pins.ts";
-import type { Deferred } from "../wanted.ts";
 import type { Applied } from "./apply.ts";
 import type { Metadata } from "./command.ts";
 

@@ -1,7 +1,7 @@
-import { type Deployment, findVersion, takesNewWork, type Version } from "../deployment.ts";
-import { drainingVersions, refilledVersions, reportBlockers } from "../drainage.ts";
-import { serverAuthor } from "../history.ts";
-import { isClear, requireAsked } from "../pins.ts";
+import { type Deployment, findVersion, takesNewWork, type Version } from "../deployment/deployment.ts";
+import { drainingVersions, refilledVersions, reportBlockers } from "../deployment/drainage.ts";
+import { serverAuthor } from "../deployment/history.ts";
+import { isClear, requireAsked } from "../executions/pins.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";
 

@@ -1,4 +1,4 @@
-import type { ChangeDetails } from "../history.ts";
+import type { ChangeDetails } from "../deployment/history.ts";
 import { evidenceOf, tallyNow } from "../rollout/guard.ts";
 import { activeRollout, type Evidence, type RolloutState } from "../rollout/rollout.ts";
 import type { Draft } from "./draft.ts";

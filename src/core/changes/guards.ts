@@ -1,7 +1,7 @@
-import { findVersion, hasQueue, optionsOf } from "../deployment.ts";
+import { findVersion, hasQueue, optionsOf } from "../deployment/deployment.ts";
 import { durationMs } from "../options.ts";
 import { Refusal } from "../refusal.ts";
-import { nameQueue, queueKey } from "../task-queue.ts";
+import { nameQueue, queueKey } from "../routing/task-queue.ts";
 import { listSome, quote } from "../words.ts";
 import type { Draft } from "./draft.ts";
 

@@ -1,9 +1,9 @@
-import { findVersion, requireDeployment, requireVersion, type Version } from "../deployment.ts";
-import type { ChangeDetails, ChangeKind } from "../history.ts";
-import { serverAuthor } from "../history.ts";
+import { findVersion, requireDeployment, requireVersion, type Version } from "../deployment/deployment.ts";
+import { pendingOf } from "../deployment/desired-state.ts";
+import type { ChangeDetails, ChangeKind } from "../deployment/history.ts";
+import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
-import { gainers, promoted, resolveRamp, type Split, sameRamp, sameSplit } from "../split.ts";
-import { pendingOf } from "../wanted.ts";
+import { gainers, promoted, resolveRamp, type Split, sameRamp, sameSplit } from "../routing/split.ts";
 import { nameBuild } from "../words.ts";
 import type { CommandOf, RoutingGuards } from "./command.ts";
 import { ensureDeployment, ensureVersion } from "./create.ts";

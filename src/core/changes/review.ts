@@ -1,9 +1,9 @@
-import { type Deployment, optionsOf, type Version } from "../deployment.ts";
-import { drainageDeadlines, drainingVersions } from "../drainage.ts";
-import type { FleetView } from "../fleet.ts";
-import { serverAuthor } from "../history.ts";
+import { type Deployment, optionsOf, type Version } from "../deployment/deployment.ts";
+import { drainageDeadlines, drainingVersions } from "../deployment/drainage.ts";
+import { serverAuthor } from "../deployment/history.ts";
+import type { FleetView } from "../fleet/fleet.ts";
+import type { FleetUpdate } from "../fleet/report.ts";
 import { durationMs, type Options } from "../options.ts";
-import type { FleetUpdate } from "../report.ts";
 import { rolloutDeadlines } from "../rollout/progress.ts";
 import { activeRollout } from "../rollout/rollout.ts";
 import { awaitsBuild, deferredDeadlines, landDeferred } from "./deferred.ts";

@@ -1,7 +1,7 @@
-import { type DeploymentHead, requireDeployment } from "../deployment.ts";
-import type { ChangeDetails } from "../history.ts";
+import { type DeploymentHead, requireDeployment } from "../deployment/deployment.ts";
+import type { ChangeDetails } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
-import { gainers, type Split, sameSplit } from "../split.ts";
+import { gainers, type Split, sameSplit } from "../routing/split.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";

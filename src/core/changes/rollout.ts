@@ -1,5 +1,5 @@
-import { type Deployment, type Ramp, requireDeployment } from "../deployment.ts";
-import { type ChangeDetails, type ChangeKind, serverAuthor } from "../history.ts";
+import { type Deployment, type Ramp, requireDeployment } from "../deployment/deployment.ts";
+import { type ChangeDetails, type ChangeKind, serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
 import { baselineHeardBy, evidenceOf, isAlarming, stallsOf, tallyNow } from "../rollout/guard.ts";
 import { progressOf } from "../rollout/progress.ts";
@@ -11,7 +11,7 @@ import {
   type RolloutRequest,
   stepOf,
 } from "../rollout/rollout.ts";
-import { promoted, type Split } from "../split.ts";
+import { promoted, type Split } from "../routing/split.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import { ensureDeployment } from "./create.ts";

@@ -1,5 +1,5 @@
-import { checkNoCycle } from "../dependants.ts";
-import { requireDeployment, requireVersion, type Version } from "../deployment.ts";
+import { checkNoCycle } from "../deployment/dependants.ts";
+import { requireDeployment, requireVersion, type Version } from "../deployment/deployment.ts";
 import { LIMITS } from "../limits.ts";
 import { utf8Length } from "../names.ts";
 import { type OptionsPatch, patchOptions, sameOptions } from "../options.ts";

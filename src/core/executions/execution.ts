@@ -1,6 +1,6 @@
-import type { VersionId } from "../deployment.ts";
+import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior, Options } from "../options.ts";
-import type { TaskQueue } from "../task-queue.ts";
+import type { TaskQueue } from "../routing/task-queue.ts";
 
 export type Override =
   { kind: "pinned"; version: VersionId } | { kind: "oneTime"; version: VersionId } | { kind: "autoUpgrade" };

@@ -1,7 +1,7 @@
 import { RETENTION_MS } from "../limits.ts";
 import { durationMs, resolveOptions } from "../options.ts";
+import { configuredLevels, ownLevels, type World } from "./config.ts";
 import { type Execution, versionKey, versionOfKey } from "./execution.ts";
-import { configuredLevels, ownLevels, type World } from "./world.ts";
 
 /**
  * When an execution must next be looked at. Most take their time to live from their version's options, which may change

@@ -1,4 +1,4 @@
-import { fingerprint32 } from "../fingerprint.ts";
+import { fingerprint32 } from "../routing/fingerprint.ts";
 
 /** For a namespace's first execution. A namespace keeps the count that it began with. */
 export const DEFAULT_SHARD_COUNT = 16;

@@ -1,7 +1,8 @@
-import type { VersionId } from "../deployment.ts";
+import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior, Options } from "../options.ts";
 import { type Outcome, unwrap } from "../refusal.ts";
-import type { TaskQueue } from "../task-queue.ts";
+import type { TaskQueue } from "../routing/task-queue.ts";
+import { executionOptions, serves, type World } from "./config.ts";
 import {
   type Execution,
   effectiveBehavior,
@@ -12,7 +13,6 @@ import {
   type Versioning,
 } from "./execution.ts";
 import { completeTask, handOut, type Placement, placedOn, placementOf, setOverride, withVersioning } from "./tasks.ts";
-import { executionOptions, serves, type World } from "./world.ts";
 
 export interface StartRequest {
   queue: TaskQueue;

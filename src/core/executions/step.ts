@@ -1,13 +1,13 @@
-import type { VersionId } from "../deployment.ts";
+import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior } from "../options.ts";
 import { type OptionsPatch, patchOptions } from "../options.ts";
 import { type Outcome, Refusal, unwrap } from "../refusal.ts";
-import type { QueueType, TaskQueue } from "../task-queue.ts";
+import type { QueueType, TaskQueue } from "../routing/task-queue.ts";
 import { quote } from "../words.ts";
+import { executionOptions, type World } from "./config.ts";
 import { type Execution, effectiveBehavior, type Override, type OverrideRequest, type Tie } from "./execution.ts";
 import { type Begun, type ContinueRequest, continueAsNew, type StartRequest, start } from "./start.ts";
 import { completeTask, handOut, type Placement, placementOf, setOverride } from "./tasks.ts";
-import { executionOptions, type World } from "./world.ts";
 
 export type ExecutionCommand =
   | ({ type: "start" } & StartRequest)

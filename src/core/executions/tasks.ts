@@ -1,11 +1,12 @@
-import { bucketOf } from "../bucket.ts";
-import { type Deployment, findVersion, hasQueue, sameVersion, type VersionId } from "../deployment.ts";
-import { laneOf } from "../lane.ts";
+import { type Deployment, findVersion, hasQueue, sameVersion, type VersionId } from "../deployment/deployment.ts";
 import type { Behavior } from "../options.ts";
 import { Refusal } from "../refusal.ts";
-import { bucketIn, type Target, targetAt } from "../routing.ts";
-import { nameQueue, sameQueue, type TaskQueue } from "../task-queue.ts";
+import { bucketOf } from "../routing/bucket.ts";
+import { laneOf } from "../routing/lane.ts";
+import { bucketIn, type Target, targetAt } from "../routing/routing.ts";
+import { nameQueue, sameQueue, type TaskQueue } from "../routing/task-queue.ts";
 import { quote } from "../words.ts";
+import { onceServed, serves, type World } from "./config.ts";
 import {
   type Execution,
   NO_VERSIONING,
@@ -14,7 +15,6 @@ import {
   pinOf,
   type Versioning,
 } from "./execution.ts";
-import { onceServed, serves, type World } from "./world.ts";
 
 export interface Placement {
   target: Target;

@@ -1,5 +1,5 @@
-import type { FleetView, Outcomes } from "../fleet.ts";
-import { nameQueue, sameQueue } from "../task-queue.ts";
+import type { FleetView, Outcomes } from "../fleet/fleet.ts";
+import { nameQueue, sameQueue } from "../routing/task-queue.ts";
 import { nameBuild, plural, quote } from "../words.ts";
 import { likelihoodRatio, minus, plus, tasksOf } from "./likelihood.ts";
 import type { Evidence, GuardSettings, Reading, Rollout, Tally } from "./rollout.ts";

@@ -1,4 +1,4 @@
-import type { Outcomes } from "../fleet.ts";
+import type { Outcomes } from "../fleet/fleet.ts";
 import type { Tally } from "./rollout.ts";
 
 /**

@@ -1,4 +1,4 @@
-import type { FleetView } from "../fleet.ts";
+import type { FleetView } from "../fleet/fleet.ts";
 import { nameBuild, plural } from "../words.ts";
 import { baselineHeardBy, between, evidenceOf, isAlarming, isDoubtful, stallsOf, tallyNow } from "./guard.ts";
 import { tasksOf } from "./likelihood.ts";

@@ -1,5 +1,5 @@
-import type { Outcomes } from "../fleet.ts";
-import type { Author } from "../history.ts";
+import type { Author } from "../deployment/history.ts";
+import type { Outcomes } from "../fleet/fleet.ts";
 
 export const ROLLOUT_STATES = ["RUNNING", "PAUSED", "COMPLETED", "ROLLED_BACK", "ABORTED", "SUPERSEDED"] as const;
 export type RolloutState = (typeof ROLLOUT_STATES)[number];

@@ -1,7 +1,7 @@
-import type { DeploymentAddress, Routing } from "../deployment.ts";
-import type { Change } from "../history.ts";
-import { gainers } from "../split.ts";
-import type { Stranding } from "../stranded.ts";
+import type { DeploymentAddress, Routing } from "../deployment/deployment.ts";
+import type { Change } from "../deployment/history.ts";
+import type { Stranding } from "../fleet/stranded.ts";
+import { gainers } from "../routing/split.ts";
 import { listSome, nameBuild, plural, quote } from "../words.ts";
 import type { EventType } from "./webhook.ts";
 

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type DeploymentHandle, UnavailableError, type WireChange } from "../../client/index.ts";
-import { movedPercentage } from "../../core/split.ts";
+import { movedPercentage } from "../../core/routing/split.ts";
 import type { Action } from "../actions.ts";
 import { hasReason, percent, tellError } from "../format.ts";
 import { movesRouting, tellChange } from "../history-words.ts";

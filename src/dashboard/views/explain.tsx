@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useCallback, useState } from "preact/hooks";
 import type { BuildStatus, Rampline, StatusAnswer } from "../../client/index.ts";
-import { QUEUE_TYPES } from "../../core/task-queue.ts";
+import { QUEUE_TYPES } from "../../core/routing/task-queue.ts";
 import { plainName, tellError } from "../format.ts";
 import { usePolling } from "../polling.ts";
 import { Build, Card } from "./parts.tsx";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import type { Split } from "../../core/split.ts";
+import type { Split } from "../../core/routing/split.ts";
 import { Colours } from "../colours.ts";
 import { percent } from "../format.ts";
 import { Build } from "./parts.tsx";

@@ -1,16 +1,16 @@
 import { z } from "zod";
-import { BACKUP_PAGE, BACKUP_VERSION } from "../../backup/format.ts";
-import { type BackupRecord, checkRecord } from "../../backup/record.ts";
+import { ExportAnswer, ImportAnswer } from "../../contract/backup.ts";
+import { checked, count, PAGE } from "../../contract/fields.ts";
+import { parsePageToken, spellPageToken } from "../../contract/page-token.ts";
 import { Refusal } from "../../core/refusal.ts";
-import { beginImport } from "../../store/backup/import.ts";
+import { type BackupRecord, checkRecord } from "../../core/stored/backup.ts";
+import { BACKUP_PAGE, BACKUP_VERSION } from "../../core/stored/format.ts";
+import { ExportCursor, exportPage } from "../../services/backup/export.ts";
+import { beginImport } from "../../services/backup/fill-tables.ts";
+import { FinishCursor, finishPage, importPage } from "../../services/backup/import.ts";
+import { followed } from "../../services/edge.ts";
 import { openDatabase } from "../../store/database.ts";
-import { ExportCursor, exportPage } from "../backup/export.ts";
-import { FinishCursor, finishPage, importPage } from "../backup/import.ts";
 import { operation } from "../operation.ts";
-import { followed } from "../relay.ts";
-import { ExportAnswer, ImportAnswer } from "../wire/backup.ts";
-import { checked, count, PAGE } from "../wire/fields.ts";
-import { parsePageToken, spellPageToken } from "../wire/page-token.ts";
 
 const BACKUP_PATH = "/api/v1/backup";
 const ADMIN_POST = { method: "POST", role: "admin", params: {} } as const;

@@ -1,11 +1,4 @@
 import { z } from "zod";
-import { requireDeployment, type VersionSummary } from "../../core/deployment.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { Refusal } from "../../core/refusal.ts";
-import { openDatabase } from "../../store/database.ts";
-import { listDeployments, loadDeployment } from "../../store/load-deployment.ts";
-import { NAMESPACE_PATH, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, IN_NAMESPACE, relay } from "../relay.ts";
 import {
   DeploymentAnswer,
   DeploymentListAnswer,
@@ -13,10 +6,17 @@ import {
   spellSummary,
   spellToken,
   unlessEmpty,
-} from "../wire/deployment.ts";
-import { base64, DRY_RUN, ECHOED_PATH, flag, identity, PAGE, WRITE } from "../wire/fields.ts";
-import { DryRunAnswer, spellDryRun } from "../wire/history.ts";
-import { parsePageToken, spellPageToken } from "../wire/page-token.ts";
+} from "../../contract/deployment.ts";
+import { base64, DRY_RUN, ECHOED_PATH, flag, identity, PAGE, WRITE } from "../../contract/fields.ts";
+import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
+import { parsePageToken, spellPageToken } from "../../contract/page-token.ts";
+import { requireDeployment, type VersionSummary } from "../../core/deployment/deployment.ts";
+import { LIMITS } from "../../core/limits.ts";
+import { Refusal } from "../../core/refusal.ts";
+import { openDatabase } from "../../store/database.ts";
+import { listDeployments, loadDeployment } from "../../store/load-deployment.ts";
+import { NAMESPACE_PATH, operation } from "../operation.ts";
+import { AT_DEPLOYMENT, addressOf, IN_NAMESPACE, relay } from "../paths.ts";
 
 export const DEPLOYMENT_PATH = `${NAMESPACE_PATH}/worker-deployments/{name}`;
 

@@ -1,29 +1,29 @@
 import type { z } from "zod";
-import { versionId } from "../../core/deployment.ts";
-import type { ExecutionCommand } from "../../core/executions/step.ts";
-import { fnv1a64 } from "../../core/lane.ts";
-import { Refusal, unwrap } from "../../core/refusal.ts";
-import type { RequestKey } from "../../core/request-key.ts";
-import { authorize } from "../../core/roles.ts";
-import type { Answered } from "../../objects/shard/batch.ts";
-import { runCommands } from "../dispatch.ts";
-import { spellError } from "../errors.ts";
-import { type Call, NAMESPACE_PATH, operation } from "../operation.ts";
-import { IN_NAMESPACE } from "../relay.ts";
-import { EmptyAnswer } from "../wire/common.ts";
+import { EmptyAnswer } from "../../contract/common.ts";
 import {
   CloseBatchAnswer,
   ExecutionRouteAnswer,
   StartBatchAnswer,
   spellExecutionRoute,
   UpdateAnswer,
-} from "../wire/execution.ts";
-import { batchOf, enumField, flag, id, ids, taskQueue, taskQueueType, WRITE } from "../wire/fields.ts";
-import { message } from "../wire/message.ts";
-import { EXECUTION_OPTIONS_PATCH, patchOf } from "../wire/options.ts";
-import { overrideField, parseOverride, spellOverride } from "../wire/override.ts";
-import { deploymentOptions } from "../wire/report.ts";
-import { BEHAVIOR } from "../wire/spellings.ts";
+} from "../../contract/execution.ts";
+import { batchOf, enumField, flag, id, ids, taskQueue, taskQueueType, WRITE } from "../../contract/fields.ts";
+import { message } from "../../contract/message.ts";
+import { EXECUTION_OPTIONS_PATCH, patchOf } from "../../contract/options.ts";
+import { overrideField, parseOverride, spellOverride } from "../../contract/override.ts";
+import { deploymentOptions } from "../../contract/report.ts";
+import { BEHAVIOR } from "../../contract/spellings.ts";
+import { versionId } from "../../core/deployment/deployment.ts";
+import type { ExecutionCommand } from "../../core/executions/step.ts";
+import { fnv1a64 } from "../../core/fnv.ts";
+import { Refusal, unwrap } from "../../core/refusal.ts";
+import type { RequestKey } from "../../core/request-key.ts";
+import { authorize } from "../../core/roles.ts";
+import type { Answered } from "../../objects/shard/batch.ts";
+import { runCommands } from "../../services/executions/dispatch.ts";
+import { spellError } from "../errors.ts";
+import { type Call, NAMESPACE_PATH, operation } from "../operation.ts";
+import { IN_NAMESPACE } from "../paths.ts";
 
 export const EXECUTIONS_PATH = `${NAMESPACE_PATH}/executions`;
 

@@ -1,15 +1,15 @@
 import { z } from "zod";
-import { absentDeployment, requireDeployment } from "../../core/deployment.ts";
+import { RollbackAnswer, spellPrevious, spellRoutingResult } from "../../contract/deployment.ts";
+import { base64, count, DRY_RUN, ECHOED_PATH, flag, PAGE, WRITE } from "../../contract/fields.ts";
+import { DryRunAnswer, HistoryAnswer, spellChange, spellDryRun, spellSnapshot } from "../../contract/history.ts";
+import { parsePageToken, spellPageToken } from "../../contract/page-token.ts";
+import { PendingChange, spellPending } from "../../contract/plan.ts";
+import { absentDeployment, requireDeployment } from "../../core/deployment/deployment.ts";
 import { openDatabase } from "../../store/database.ts";
 import { listChanges } from "../../store/history.ts";
 import { loadDeployment } from "../../store/load-deployment.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, relay } from "../relay.ts";
-import { RollbackAnswer, spellPrevious, spellRoutingResult } from "../wire/deployment.ts";
-import { base64, count, DRY_RUN, ECHOED_PATH, flag, PAGE, WRITE } from "../wire/fields.ts";
-import { DryRunAnswer, HistoryAnswer, spellChange, spellDryRun, spellSnapshot } from "../wire/history.ts";
-import { parsePageToken, spellPageToken } from "../wire/page-token.ts";
-import { PendingChange, spellPending } from "../wire/plan.ts";
+import { AT_DEPLOYMENT, addressOf, relay } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const DEFAULT_PAGE_SIZE = 100;

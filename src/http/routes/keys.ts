@@ -1,16 +1,16 @@
 import { z } from "zod";
+import { DRY_RUN, namespace, text, WRITE } from "../../contract/fields.ts";
+import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
+import { NewKeyAnswer, WireKey } from "../../contract/keys.ts";
+import { spellTime } from "../../contract/spellings.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { ROLES } from "../../core/roles.ts";
+import { randomHex, sha256 } from "../../services/digest.ts";
+import { followed } from "../../services/edge.ts";
 import { openDatabase } from "../../store/database.ts";
 import { type ApiKey, createKey, loadKeys, revokeKey } from "../../store/keys.ts";
 import { KEY_PREFIX } from "../auth.ts";
-import { randomHex, sha256 } from "../digest.ts";
 import { operation } from "../operation.ts";
-import { followed } from "../relay.ts";
-import { DRY_RUN, namespace, text, WRITE } from "../wire/fields.ts";
-import { DryRunAnswer, spellDryRun } from "../wire/history.ts";
-import { NewKeyAnswer, WireKey } from "../wire/keys.ts";
-import { spellTime } from "../wire/spellings.ts";
 
 const KEYS_PATH = "/api/v1/keys";
 

@@ -1,10 +1,10 @@
 import { z } from "zod";
+import { namespace } from "../../contract/fields.ts";
 import { authorize } from "../../core/roles.ts";
-import { expose, METRICS_TYPE } from "../metrics/exposition.ts";
-import { familiesOf } from "../metrics/families.ts";
-import { scrape } from "../metrics/scrape.ts";
+import { expose, METRICS_TYPE } from "../../services/metrics/exposition.ts";
+import { familiesOf } from "../../services/metrics/families.ts";
+import { scrape } from "../../services/metrics/scrape.ts";
 import { operation } from "../operation.ts";
-import { namespace } from "../wire/fields.ts";
 
 export const metricsOperation = operation({
   id: "metrics",

@@ -1,15 +1,16 @@
 import type { z } from "zod";
-import { optionsOf, requireDeployment, requireVersion } from "../../core/deployment.ts";
+import { WRITE } from "../../contract/fields.ts";
+import { OPTIONS_PATCH, OptionsAnswer, patchOf, spellOptions } from "../../contract/options.ts";
+import { optionsOf, requireDeployment, requireVersion } from "../../core/deployment/deployment.ts";
 import type { OptionsPatch } from "../../core/options.ts";
 import { Refusal } from "../../core/refusal.ts";
+import { followed } from "../../services/edge.ts";
+import { reviewDeadlines } from "../../services/options.ts";
 import { openDatabase } from "../../store/database.ts";
 import { reloadDeployment } from "../../store/load-deployment.ts";
 import { loadNamespace, setNamespaceOptions } from "../../store/namespaces.ts";
-import { reviewDeadlines } from "../deadlines.ts";
 import { type Call, NAMESPACE_PATH, type Operation, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, AT_VERSION, addressOf, followed, IN_NAMESPACE, relay } from "../relay.ts";
-import { WRITE } from "../wire/fields.ts";
-import { OPTIONS_PATCH, OptionsAnswer, patchOf, spellOptions } from "../wire/options.ts";
+import { AT_DEPLOYMENT, AT_VERSION, addressOf, IN_NAMESPACE, relay } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 import { VERSION_PATH } from "./versions.ts";
 

@@ -1,16 +1,16 @@
 import type { z } from "zod";
-import { findVersion, hasQueue, versionId } from "../../core/deployment.ts";
-import { laneOf } from "../../core/lane.ts";
-import { Refusal, unwrap } from "../../core/refusal.ts";
-import type { TaskQueue } from "../../core/task-queue.ts";
-import { deploymentStub } from "../../objects/env.ts";
+import { EmptyAnswer } from "../../contract/common.ts";
+import { POLL } from "../../contract/report.ts";
+import { PollAnswer } from "../../contract/routing.ts";
+import { VERSION_STATUS } from "../../contract/spellings.ts";
+import { versionId } from "../../core/deployment/deployment.ts";
+import { Refusal } from "../../core/refusal.ts";
+import { laneOf } from "../../core/routing/lane.ts";
+import type { TaskQueue } from "../../core/routing/task-queue.ts";
+import { sendReport } from "../../services/deployments.ts";
+import { watchQueue } from "../../services/queue-watch.ts";
 import { type Call, operation } from "../operation.ts";
-import { watchQueue } from "../queue-watch.ts";
-import { AT_QUEUE } from "../relay.ts";
-import { EmptyAnswer } from "../wire/common.ts";
-import { POLL } from "../wire/report.ts";
-import { PollAnswer } from "../wire/routing.ts";
-import { VERSION_STATUS } from "../wire/spellings.ts";
+import { AT_QUEUE } from "../paths.ts";
 import { QUEUE_PATH } from "./routing.ts";
 
 type Poll = Call<{ namespace: string; queue: string }, z.infer<z.ZodObject<typeof POLL>>>;
@@ -23,7 +23,7 @@ const queueOf = ({ params, input }: Poll): TaskQueue => ({
 });
 
 async function report(call: Poll, leaving: boolean): Promise<void> {
-  const { env, cache, access, params, input } = call;
+  const { params, input, principal } = call;
   const { identity = "", backlogs, outcomes, deploymentOptions } = input;
   if (outcomes && identity === "") {
     throw new Refusal("INVALID_ARGUMENT", "outcomes are totals for one process, so they need an identity. Send one.");
@@ -31,16 +31,12 @@ async function report(call: Poll, leaving: boolean): Promise<void> {
   if (deploymentOptions?.deploymentName === undefined) return;
   const { deploymentName, buildId } = deploymentOptions;
   const address = { namespace: params.namespace, deploymentName };
-  const queue = queueOf(call);
-  const table = await cache.table(access, params.namespace);
-  const { state, stamp } = (await cache.deployment(access, address)).value;
-  const knowsPoller = buildId === null ? state.created !== null : hasQueue(findVersion(state, buildId), queue);
-  const heard = await deploymentStub(env, address).heartbeat(address, {
-    report: { identity, queue, buildId, leaving, backlogs, outcomes },
-    keyName: call.principal.name,
-    edge: { stamp, namespaceOptions: table.value.settings.options, knowsPoller },
-  });
-  if (unwrap(heard).stamp !== stamp) cache.invalidate();
+  await sendReport(
+    call,
+    address,
+    { identity, queue: queueOf(call), buildId, leaving, backlogs, outcomes },
+    principal.name,
+  );
 }
 
 const poll = operation({
@@ -55,7 +51,8 @@ const poll = operation({
     const until = call.clock.now() + waitSeconds * 1000;
     await report(call, false);
     const queue = queueOf(call);
-    const { value, stale } = await watchQueue(call, { namespace, queue, deploymentName }, cursor, until);
+    const { value, stale, waited } = await watchQueue(call, { namespace, queue, deploymentName }, cursor, until);
+    if (waited) await call.reauthenticate();
     const lane = laneOf(namespace, queue, versionId(deploymentName ?? "", buildId));
     const status = value.lanes.find((entry) => entry.lane === lane)?.status ?? VERSION_STATUS.spell("INACTIVE");
     return { ...value, lane, status, stale: stale || undefined };

@@ -1,13 +1,13 @@
+import { base64, buildId, DRY_RUN, flag, text, WRITE } from "../../contract/fields.ts";
+import { spellDryRun } from "../../contract/history.ts";
+import { guardField, RolloutAnswer, spellRollout, stepsField } from "../../contract/rollout.ts";
 import type { Result } from "../../core/changes/decide.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { unwrap } from "../../core/refusal.ts";
 import { DEFAULT_GUARD } from "../../core/rollout/rollout.ts";
 import { deploymentStub } from "../../objects/env.ts";
 import { type Operation, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, relay } from "../relay.ts";
-import { base64, buildId, DRY_RUN, flag, text, WRITE } from "../wire/fields.ts";
-import { spellDryRun } from "../wire/history.ts";
-import { guardField, RolloutAnswer, spellRollout, stepsField } from "../wire/rollout.ts";
+import { AT_DEPLOYMENT, addressOf, relay } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const ROLLOUT_PATH = `${DEPLOYMENT_PATH}/rollout`;

@@ -1,10 +1,5 @@
 import { z } from "zod";
-import { bucketIn, type QueueRouting, type Target, targetAt, targetOf } from "../../core/routing.ts";
-import type { QueueType } from "../../core/task-queue.ts";
-import type { Cached } from "../../store/edge-cache.ts";
-import { type Call, NAMESPACE_PATH, type Operation, operation } from "../operation.ts";
-import { AT_QUEUE } from "../relay.ts";
-import { flag, id, ids, taskQueueType } from "../wire/fields.ts";
+import { flag, id, ids, taskQueueType } from "../../contract/fields.ts";
 import {
   RouteAnswer,
   RouteBatchAnswer,
@@ -12,7 +7,12 @@ import {
   spellTarget,
   spellVersioningInfo,
   VersioningInfo,
-} from "../wire/routing.ts";
+} from "../../contract/routing.ts";
+import { bucketIn, type QueueRouting, type Target, targetAt, targetOf } from "../../core/routing/routing.ts";
+import type { QueueType } from "../../core/routing/task-queue.ts";
+import type { Cached } from "../../store/edge-cache.ts";
+import { type Call, NAMESPACE_PATH, type Operation, operation } from "../operation.ts";
+import { AT_QUEUE } from "../paths.ts";
 
 export const QUEUE_PATH = `${NAMESPACE_PATH}/task-queues/{queue}`;
 

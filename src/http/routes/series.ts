@@ -1,10 +1,10 @@
+import { wholeBetween } from "../../contract/fields.ts";
+import { SeriesAnswer } from "../../contract/series.ts";
+import { spellTime } from "../../contract/spellings.ts";
 import { unwrap } from "../../core/refusal.ts";
 import { deploymentStub } from "../../objects/env.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf } from "../relay.ts";
-import { wholeBetween } from "../wire/fields.ts";
-import { SeriesAnswer } from "../wire/series.ts";
-import { spellTime } from "../wire/spellings.ts";
+import { AT_DEPLOYMENT, addressOf } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const HOUR = 60 * 60;

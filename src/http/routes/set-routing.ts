@@ -1,12 +1,21 @@
 import { z } from "zod";
+import { RoutingChangeAnswer, spellPrevious, spellRoutingResult } from "../../contract/deployment.ts";
+import {
+  base64,
+  buildIdOrUnversioned,
+  DRY_RUN,
+  ECHOED_PATH,
+  flag,
+  percentage,
+  text,
+  WRITE,
+} from "../../contract/fields.ts";
+import { spellDryRun } from "../../contract/history.ts";
+import { parseVersion } from "../../contract/spellings.ts";
 import type { RoutingGuards } from "../../core/changes/command.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, relay } from "../relay.ts";
-import { RoutingChangeAnswer, spellPrevious, spellRoutingResult } from "../wire/deployment.ts";
-import { base64, buildIdOrUnversioned, DRY_RUN, ECHOED_PATH, flag, percentage, text, WRITE } from "../wire/fields.ts";
-import { spellDryRun } from "../wire/history.ts";
-import { parseVersion } from "../wire/spellings.ts";
+import { AT_DEPLOYMENT, relay } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const SET_ROUTING = {

@@ -1,20 +1,8 @@
-import type { DeploymentAddress } from "../../core/deployment.ts";
-import type { Overview } from "../../core/overview.ts";
-import { unwrap } from "../../core/refusal.ts";
-import { deploymentStub } from "../../objects/env.ts";
-import { type Edge, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf } from "../relay.ts";
-import { withPins } from "../shards.ts";
-import { StatusAnswer, spellStatus } from "../wire/status.ts";
+import { StatusAnswer, spellStatus } from "../../contract/status.ts";
+import { deploymentStatus } from "../../services/deployments.ts";
+import { operation } from "../operation.ts";
+import { AT_DEPLOYMENT, addressOf } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
-
-export const overviewAt = (edge: Edge, address: DeploymentAddress): Promise<Overview> =>
-  withPins(
-    edge,
-    address,
-    async (pins) => unwrap(await deploymentStub(edge.env, address).overview(address, pins)),
-    ({ versions }) => versions,
-  );
 
 export const statusOperation = operation({
   id: "deploymentStatus",
@@ -25,5 +13,5 @@ export const statusOperation = operation({
   params: AT_DEPLOYMENT,
   input: {},
   output: StatusAnswer,
-  handle: async (call) => spellStatus(await overviewAt(call, addressOf(call.params))),
+  handle: async (call) => spellStatus(await deploymentStatus(call, addressOf(call.params))),
 });

@@ -1,17 +1,16 @@
 import { z } from "zod";
-import { Refusal, unwrap } from "../../core/refusal.ts";
-import { deploymentStub } from "../../objects/env.ts";
+import { EmptyAnswer } from "../../contract/common.ts";
+import { buildId, DRY_RUN, ECHOED_PATH, flag, WRITE } from "../../contract/fields.ts";
+import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
+import { message } from "../../contract/message.ts";
+import { metadataEntries, metadataKey, spellMetadata, WireMetadata } from "../../contract/metadata.ts";
+import { spellVersionAnswer, VersionAnswer } from "../../contract/version.ts";
+import { Refusal } from "../../core/refusal.ts";
+import { versionDescription } from "../../services/deployments.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadMetadata } from "../../store/load-deployment.ts";
 import { NAMESPACE_PATH, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, AT_VERSION, addressOf, relay } from "../relay.ts";
-import { withPins } from "../shards.ts";
-import { EmptyAnswer } from "../wire/common.ts";
-import { buildId, DRY_RUN, ECHOED_PATH, flag, WRITE } from "../wire/fields.ts";
-import { DryRunAnswer, spellDryRun } from "../wire/history.ts";
-import { message } from "../wire/message.ts";
-import { metadataEntries, metadataKey, spellMetadata, WireMetadata } from "../wire/metadata.ts";
-import { spellVersionAnswer, VersionAnswer } from "../wire/version.ts";
+import { AT_DEPLOYMENT, AT_VERSION, addressOf, relay } from "../paths.ts";
 
 const VERSIONS_PATH = `${NAMESPACE_PATH}/worker-deployment-versions/{name}`;
 export const VERSION_PATH = `${VERSIONS_PATH}/{buildId}`;
@@ -46,12 +45,7 @@ const describe = operation({
     const { env, params } = call;
     const address = addressOf(params);
     const [description, metadata] = await Promise.all([
-      withPins(
-        call,
-        { ...address, buildId: params.buildId },
-        async (pins) => unwrap(await deploymentStub(env, address).describeVersion(address, params.buildId, pins)),
-        (description) => [description],
-      ),
+      versionDescription(call, address, params.buildId),
       loadMetadata(openDatabase(env.DB), address, params.buildId),
     ]);
     return spellVersionAnswer(address, description, metadata);

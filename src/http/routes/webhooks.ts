@@ -1,17 +1,17 @@
 import { z } from "zod";
+import { checked, DRY_RUN, namespace, text, WRITE } from "../../contract/fields.ts";
+import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
+import { spellTime } from "../../contract/spellings.ts";
+import { ListedWebhook, NewWebhookAnswer } from "../../contract/webhooks.ts";
 import { LIMITS } from "../../core/limits.ts";
 import type { Attempt } from "../../core/webhooks/delivery.ts";
 import { EVENT_TYPES, URL_BYTES, urlProblem, type Webhook } from "../../core/webhooks/webhook.ts";
 import { type Env, notifierStub } from "../../objects/env.ts";
 import { newSecret } from "../../objects/notifier/send.ts";
+import { randomHex } from "../../services/digest.ts";
 import { openDatabase } from "../../store/database.ts";
 import { createWebhook, deleteWebhook, loadWebhooks } from "../../store/webhooks.ts";
-import { randomHex } from "../digest.ts";
 import { operation } from "../operation.ts";
-import { checked, DRY_RUN, namespace, text, WRITE } from "../wire/fields.ts";
-import { DryRunAnswer, spellDryRun } from "../wire/history.ts";
-import { spellTime } from "../wire/spellings.ts";
-import { ListedWebhook, NewWebhookAnswer } from "../wire/webhooks.ts";
 
 const WEBHOOKS_PATH = "/api/v1/webhooks";
 const BACKSTOP_MS = 10_000;

@@ -1,8 +1,8 @@
 import type { CommandOf } from "../../core/changes/command.ts";
 import type { Result } from "../../core/changes/decide.ts";
 import { MOST_BLOCKERS } from "../../core/changes/delete-deployment.ts";
-import { type Cascade, type Dependants, dependantsOf } from "../../core/dependants.ts";
-import { serverAuthor } from "../../core/history.ts";
+import { type Cascade, type Dependants, dependantsOf } from "../../core/deployment/dependants.ts";
+import { serverAuthor } from "../../core/deployment/history.ts";
 import { GRPC, REASONS, Refusal, type Refused } from "../../core/refusal.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { openDatabase } from "../../store/database.ts";

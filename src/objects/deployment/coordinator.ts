@@ -2,18 +2,18 @@ import type { Command } from "../../core/changes/command.ts";
 import type { Result } from "../../core/changes/decide.ts";
 import { takesPins } from "../../core/changes/drain.ts";
 import { nextReview, reviewDelay } from "../../core/changes/review.ts";
-import { type Deployment, findVersion, hasQueue, requireDeployment } from "../../core/deployment.ts";
-import { refilledVersions } from "../../core/drainage.ts";
-import { FleetView, pollerKey, totalOf } from "../../core/fleet.ts";
-import { type Author, serverAuthor } from "../../core/history.ts";
+import { type Deployment, findVersion, hasQueue, requireDeployment } from "../../core/deployment/deployment.ts";
+import { refilledVersions } from "../../core/deployment/drainage.ts";
+import { type Author, serverAuthor } from "../../core/deployment/history.ts";
+import type { Clearance } from "../../core/executions/pins.ts";
+import { FleetView, pollerKey, totalOf } from "../../core/fleet/fleet.ts";
+import { absorb, type Report } from "../../core/fleet/report.ts";
+import type { Sample } from "../../core/fleet/series.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import type { Options } from "../../core/options.ts";
-import type { Clearance } from "../../core/pins.ts";
-import { absorb, type Report } from "../../core/report.ts";
-import type { Sample } from "../../core/series.ts";
 import type { Clock } from "../../store/clock.ts";
 import { Serial } from "../serial.ts";
-import type { ShardPoll } from "./shard-poll.ts";
+import type { ShardPoll } from "./clearances.ts";
 import type { Answers, ChangeRequest, Known, Writer } from "./writer.ts";
 
 export interface Heartbeat {

@@ -1,8 +1,7 @@
 import { eq } from "drizzle-orm";
 import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
 import { migrate } from "drizzle-orm/durable-sqlite/migrator";
-import type { FleetRecord } from "../../backup/record.ts";
-import type { Deployment } from "../../core/deployment.ts";
+import type { Deployment } from "../../core/deployment/deployment.ts";
 import {
   type Fleet,
   type FleetView,
@@ -11,9 +10,10 @@ import {
   type Poller,
   pollerKey,
   type QueueActivity,
-} from "../../core/fleet.ts";
-import { type FleetUpdate, pollersToForget } from "../../core/report.ts";
-import { queueKey } from "../../core/task-queue.ts";
+} from "../../core/fleet/fleet.ts";
+import { type FleetUpdate, pollersToForget } from "../../core/fleet/report.ts";
+import { queueKey } from "../../core/routing/task-queue.ts";
+import type { FleetRecord } from "../../core/stored/backup.ts";
 import migrations from "./migrations/migrations.js";
 import { laneReports, pollers, queueActivity, rollCall } from "./schema.ts";
 import { SeriesStore } from "./series-store.ts";

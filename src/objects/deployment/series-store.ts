@@ -1,7 +1,7 @@
 import { desc, gte, lt, lte, sql } from "drizzle-orm";
 import type { DrizzleSqliteDODatabase } from "drizzle-orm/durable-sqlite";
-import type { DeploymentHead } from "../../core/deployment.ts";
-import type { Fleet } from "../../core/fleet.ts";
+import type { DeploymentHead } from "../../core/deployment/deployment.ts";
+import type { Fleet } from "../../core/fleet/fleet.ts";
 import {
   isRerouted,
   outcomesAreDue,
@@ -11,7 +11,7 @@ import {
   sampleOf,
   thin,
   withPresent,
-} from "../../core/series.ts";
+} from "../../core/fleet/series.ts";
 import { samples } from "./schema.ts";
 
 /** A ring of samples of one deployment's shares and outcomes. */

@@ -1,13 +1,13 @@
 import type { Command } from "../../core/changes/command.ts";
 import { type Decision, decide, type Result } from "../../core/changes/decide.ts";
 import type { Facts } from "../../core/changes/draft.ts";
-import { type Deployment, type DeploymentAddress, findVersion } from "../../core/deployment.ts";
-import { EMPTY_FLEET, type Fleet } from "../../core/fleet.ts";
-import type { Author, Change } from "../../core/history.ts";
+import { type Deployment, type DeploymentAddress, findVersion } from "../../core/deployment/deployment.ts";
+import type { Author, Change } from "../../core/deployment/history.ts";
+import type { Clearance } from "../../core/executions/pins.ts";
+import { EMPTY_FLEET, type Fleet } from "../../core/fleet/fleet.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
-import type { NamespaceSettings } from "../../core/namespace-table.ts";
-import type { Clearance } from "../../core/pins.ts";
 import { Refusal } from "../../core/refusal.ts";
+import type { NamespaceSettings } from "../../core/routing/namespace-table.ts";
 import type { Clock } from "../../store/clock.ts";
 import { commit, type Database, untilCommitted } from "../../store/database.ts";
 import { newStamp } from "../../store/journal.ts";
@@ -16,8 +16,8 @@ import type { Write } from "../../store/namespaces.ts";
 import { findReceipt, receiptStatements } from "../../store/receipts.ts";
 import { decisionStatements } from "../../store/save-deployment.ts";
 import { Alarm } from "../alarm.ts";
+import { lookUp, takenOver } from "./facts.ts";
 import { FleetStore } from "./fleet-store.ts";
-import { lookUp, takenOver } from "./look-ups.ts";
 
 export interface ChangeRequest extends Write {
   command: Command;

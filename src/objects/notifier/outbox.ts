@@ -1,4 +1,4 @@
-import type { DeploymentAddress } from "../../core/deployment.ts";
+import type { DeploymentAddress } from "../../core/deployment/deployment.ts";
 import { type Attempt, type Delivery, MOST_QUEUED } from "../../core/webhooks/delivery.ts";
 import type { WebhookEvent } from "../../core/webhooks/events.ts";
 import type { StoredWebhook } from "../../store/webhooks.ts";

@@ -1,4 +1,4 @@
-import { sameVersion, type VersionId } from "../../core/deployment.ts";
+import { sameVersion, type VersionId } from "../../core/deployment/deployment.ts";
 import { type Execution, pinOf, versionKey } from "../../core/executions/execution.ts";
 import { delayOf, timerOf, touched } from "../../core/executions/expiry.ts";
 import { type ExecutionCommand, type ExecutionResult, step } from "../../core/executions/step.ts";
@@ -7,7 +7,7 @@ import { type Outcome, Refusal, refusedBy } from "../../core/refusal.ts";
 import type { RequestKey } from "../../core/request-key.ts";
 import { quote } from "../../core/words.ts";
 import { asRefusal } from "../../store/database.ts";
-import { type LazyWorld, Need } from "./lazy-world.ts";
+import { type LazyWorld, Need } from "./config.ts";
 import type { Permits } from "./permits.ts";
 import type { ShardStore } from "./store.ts";
 

@@ -1,9 +1,9 @@
+import { executionOptions } from "../../core/executions/config.ts";
 import type { Tie } from "../../core/executions/execution.ts";
-import { executionOptions } from "../../core/executions/world.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
 import { shardStub } from "../env.ts";
 import type { Batch } from "./batch.ts";
-import type { LazyWorld } from "./lazy-world.ts";
+import type { LazyWorld } from "./config.ts";
 import type { ShardPorts } from "./shard.ts";
 import type { ShardStore } from "./store.ts";
 

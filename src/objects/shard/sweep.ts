@@ -1,6 +1,6 @@
 import { delayOf } from "../../core/executions/expiry.ts";
 import { closed } from "../../core/executions/step.ts";
-import type { LazyWorld } from "./lazy-world.ts";
+import type { LazyWorld } from "./config.ts";
 import type { ShardStore } from "./store.ts";
 
 const CHUNK = 1000;

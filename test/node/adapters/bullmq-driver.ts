@@ -1,5 +1,5 @@
 import * as plain from "bullmq";
-import { versioned } from "../../../src/client/bullmq/index.ts";
+import { versioned } from "../../../src/adapters/bullmq/index.ts";
 import type { Driver } from "./driver.ts";
 
 export const driver: Driver = {

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import type { Broker, IdleTask } from "../../../src/client/adapter/broker.ts";
-import { Forwarder } from "../../../src/client/adapter/forwarder.ts";
-import { serviceOf } from "../../../src/client/adapter/service.ts";
+import type { Broker, IdleTask } from "../../../src/adapters/shared/broker.ts";
+import { Forwarder } from "../../../src/adapters/shared/forwarder.ts";
+import { serviceOf } from "../../../src/adapters/shared/service.ts";
 import type { Rampline } from "../../../src/client/index.ts";
 import { TestServer } from "../../support/server.ts";
 import { until } from "./shop.ts";

@@ -1,5 +1,5 @@
 import PlainBoss from "pg-boss";
-import { versioned } from "../../../src/client/pg-boss/index.ts";
+import { versioned } from "../../../src/adapters/pg-boss/index.ts";
 import type { Driver } from "./driver.ts";
 
 export const driver: Driver = {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, vi } from "vitest";
-import type { VersionedOptions } from "../../../src/client/adapter/service.ts";
+import type { VersionedOptions } from "../../../src/adapters/shared/service.ts";
 import { type DeploymentHandle, laneOf, Rampline } from "../../../src/client/index.ts";
 import { PROPAGATION_MS } from "../../../src/core/limits.ts";
 import { type Launched, launch, type TestServer } from "../../support/server.ts";

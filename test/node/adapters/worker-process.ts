@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { VersionedOptions } from "../../../src/client/adapter/service.ts";
+import type { VersionedOptions } from "../../../src/adapters/shared/service.ts";
 import type { Address, Driver, Task } from "./driver.ts";
 
 export interface WorkerSettings {

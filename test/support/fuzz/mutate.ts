@@ -1,5 +1,5 @@
-import { fnv1a64 } from "../../../src/core/lane.ts";
-import { isObject } from "../../../src/http/wire/message.ts";
+import { isObject } from "../../../src/contract/message.ts";
+import { fnv1a64 } from "../../../src/core/fnv.ts";
 import type { Random } from "./random.ts";
 
 const words = (text: string): string[] => text.split(" ");

@@ -6,18 +6,18 @@ import { idsIn } from "../../../src/cli/id-file.ts";
 import { parseOptions } from "../../../src/cli/option-values.ts";
 import { parseTime } from "../../../src/cli/time.ts";
 import { parsePercentage } from "../../../src/cli/values.ts";
-import { fnv1a64 } from "../../../src/core/lane.ts";
+import { timeField } from "../../../src/contract/explain.ts";
+import { percentage } from "../../../src/contract/fields.ts";
+import { parsePageToken, spellPageToken } from "../../../src/contract/page-token.ts";
+import { parseVersion } from "../../../src/contract/spellings.ts";
+import { fnv1a64 } from "../../../src/core/fnv.ts";
 import { Refusal } from "../../../src/core/refusal.ts";
-import { readSteps } from "../../../src/core/steps-text.ts";
+import { readSteps } from "../../../src/core/rollout/steps-text.ts";
 import { decodeText } from "../../../src/core/text.ts";
 import { parse } from "../../../src/http/errors.ts";
-import { readManifest } from "../../../src/http/manifest/read.ts";
-import { parseSavedPlan } from "../../../src/http/plan/saved.ts";
 import { decodePart, decodeQueryPart, queryPairs, rawPath } from "../../../src/http/request.ts";
-import { timeField } from "../../../src/http/wire/explain.ts";
-import { percentage } from "../../../src/http/wire/fields.ts";
-import { parsePageToken, spellPageToken } from "../../../src/http/wire/page-token.ts";
-import { parseVersion } from "../../../src/http/wire/spellings.ts";
+import { readManifest } from "../../../src/manifest/read.ts";
+import { openSavedPlan } from "../../../src/services/plans/saved.ts";
 import { manifest } from "./manifests.ts";
 import { mutateString, mutateText, mutateValue, oddBytes, spellJson } from "./mutate.ts";
 import type { Random } from "./random.ts";
@@ -93,7 +93,7 @@ export const PARSERS: Record<string, Parser> = {
   "saved plan": {
     sample: savedPlan,
     mutate: mutateString,
-    parse: (text) => parseSavedPlan(text, "default"),
+    parse: (text) => openSavedPlan(text, "default", {}),
     isRefusal,
     floods: [".", " ", "A"],
   },

@@ -1,4 +1,4 @@
-import { isObject } from "../../../src/http/wire/message.ts";
+import { isObject } from "../../../src/contract/message.ts";
 import { BAD_ESCAPES, mutateString, mutateText, mutateValue, oddBytes, spellJson } from "./mutate.ts";
 import type { Random } from "./random.ts";
 import type { Route } from "./routes.ts";

@@ -1,4 +1,4 @@
-import { isObject } from "../../../src/http/wire/message.ts";
+import { isObject } from "../../../src/contract/message.ts";
 import { SHA256 } from "./backup.ts";
 import { BUILDS, DEPLOYMENTS, manifest } from "./manifests.ts";
 import { oddText } from "./mutate.ts";

@@ -1,6 +1,6 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
-import { serverAuthor } from "../../../src/core/history.ts";
+import { serverAuthor } from "../../../src/core/deployment/history.ts";
 import { unwrap } from "../../../src/core/refusal.ts";
 import { DeploymentObject, ExecutionShard } from "../../../src/index.ts";
 import { openDatabase } from "../../../src/store/database.ts";

@@ -1,4 +1,4 @@
-import { bucketOf } from "../../../../src/core/bucket.ts";
+import { bucketOf } from "../../../../src/core/routing/bucket.ts";
 import { ROUTING_KINDS } from "./check-changes.ts";
 import { isUnknown } from "./clients.ts";
 import { demand } from "./ledger.ts";

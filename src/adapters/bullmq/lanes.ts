@@ -1,0 +1,76 @@
+import { Queue, type QueueOptions, type RedisQueueBackend } from "bullmq";
+import { queuePath } from "../../client/paths.ts";
+import { atMost } from "../../client/timing.ts";
+import { LaneQueue } from "./job.ts";
+import { Store } from "./store.ts";
+
+const REJOIN_MS = 60_000;
+const CLOSE_MS = 2000;
+
+/** The BullMQ queues behind one task queue, on one connection. Redis lists them, so reading needs no server. */
+export class Lanes {
+  readonly store: Store;
+  /** The queue under the task queue's own name. Its pause and limits are those of every lane. */
+  readonly plain: Queue;
+  readonly #queues = new Map<string, LaneQueue>();
+  readonly #joined = new Map<string, number>();
+
+  constructor(taskQueue: string, options: QueueOptions, onError: (error: Error) => void) {
+    // Refuses a bad name before a connection is opened.
+    queuePath(taskQueue);
+    this.plain = new Queue(taskQueue, options).on("error", onError);
+    this.store = new Store(taskQueue, this.plain.backend, options.prefix);
+  }
+
+  queue(lane: string): LaneQueue {
+    const queue = this.#queues.get(lane) ?? new LaneQueue(lane, this, () => this.#backendOf(lane));
+    this.#queues.set(lane, queue);
+    return queue;
+  }
+
+  async all(): Promise<LaneQueue[]> {
+    return (await this.store.run("lanes")).map((lane) => this.queue(lane));
+  }
+
+  /** Call it before a job enters a lane or is taken from it. */
+  async join(lane: string): Promise<void> {
+    if (lane === this.store.taskQueue || Date.now() < (this.#joined.get(lane) ?? 0) + REJOIN_MS) return;
+    await this.store.run("join", lane);
+    this.#joined.set(lane, Date.now());
+  }
+
+  async locate(jobId: string): Promise<{ queue: LaneQueue; id: string } | undefined> {
+    const [lane, id = jobId] = await this.store.run("locate", jobId);
+    return lane === undefined ? undefined : { queue: this.queue(lane), id };
+  }
+
+  /** Acts on a job where it is, and again if it was forwarded meanwhile. `undefined` if there is no such job. */
+  async withJob<T>(jobId: string, act: (queue: LaneQueue, id: string) => Promise<T>): Promise<T | undefined> {
+    for (let place = await this.locate(jobId); place; ) {
+      const [outcome] = await Promise.allSettled([act(place.queue, place.id)]);
+      const next = await this.locate(jobId);
+      if (next && next.queue !== place.queue) place = next;
+      else if (outcome.status === "rejected") throw outcome.reason;
+      else return outcome.value;
+    }
+    return undefined;
+  }
+
+  async close(): Promise<void> {
+    const { backend } = this.plain;
+    // A graceful close queues behind commands that wait for Redis, for ever if it is down.
+    let answers = false;
+    const probe = async (): Promise<void> => {
+      await this.store.run("now");
+      answers = true;
+    };
+    await atMost(CLOSE_MS, probe()).catch(() => {});
+    await backend.close(!answers);
+    await this.plain.close();
+  }
+
+  #backendOf(lane: string): RedisQueueBackend {
+    // It makes one of its own class, but is declared to return the interface.
+    return this.plain.backend.forQueue(lane) as RedisQueueBackend;
+  }
+}

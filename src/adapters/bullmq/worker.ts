@@ -1,0 +1,144 @@
+import { type Job, type Processor, type Span, Worker, type WorkerOptions } from "bullmq";
+import { invalid } from "../../client/errors.ts";
+import { queuePath } from "../../client/paths.ts";
+import { versionId } from "../../core/deployment/deployment.ts";
+import { laneOf } from "../../core/routing/lane.ts";
+import { quote } from "../../core/words.ts";
+import { WorkerLink } from "../shared/link.ts";
+import type { Service } from "../shared/service.ts";
+import { BullBroker, stampOf } from "./broker.ts";
+import { Lanes } from "./lanes.ts";
+import { Ticks } from "./ticks.ts";
+
+export type AnyProcessor<Data, Result, Name extends string> =
+  Processor<Data, Result, Name> | string | URL | null | undefined;
+
+const STALL_REPORT_MS = 2000;
+
+function ownLane({ client, deployment, buildId }: Service, name: string): string {
+  if (buildId === undefined)
+    throw invalid("A worker needs a buildId. Pass one to versioned(), or null to consume the plain queue.");
+  queuePath(name);
+  return laneOf(client.namespace, { name, type: "workflow" }, versionId(deployment, buildId));
+}
+
+const isFirstAttempt = (job: Job): boolean => job.attemptsMade === 0 && job.stalledCounter === 0;
+
+const leavesParentWaiting = ({ parent, opts }: Job): boolean =>
+  parent !== undefined &&
+  !(
+    opts.failParentOnFailure ||
+    opts.continueParentOnFailure ||
+    opts.ignoreDependencyOnFailure ||
+    opts.removeDependencyOnFailure
+  );
+
+/** BullMQ's Worker on its build's lane, which is its `name`. It also reports, forwards and routes schedulers' ticks. */
+export class VersionedWorker<Data = unknown, Result = unknown, Name extends string = string> extends Worker<
+  Data,
+  Result,
+  Name
+> {
+  readonly #service: Service;
+  /** On a connection of their own, since the last report is made after the worker's has closed. */
+  readonly #lanes: Lanes;
+  readonly #link: WorkerLink;
+  readonly #ticks: Ticks;
+  /** The jobs whose handler ran. BullMQ fails some without it, such as the parent of a failed child. */
+  readonly #ran = new WeakSet<Job>();
+  #leaving: Promise<void> | undefined;
+
+  constructor(service: Service, name: string, processor: AnyProcessor<Data, Result, Name>, options: WorkerOptions) {
+    super(ownLane(service, name), processor, options);
+    const { connection, prefix, settings, skipVersionCheck } = options;
+    this.#service = service;
+    this.#lanes = new Lanes(
+      name,
+      { connection, prefix, settings, skipVersionCheck, skipMetasUpdate: true },
+      service.onError,
+    );
+    this.#link = new WorkerLink(service, name, new BullBroker(this.#lanes));
+    this.#ticks = new Ticks(this.#lanes, this.#link.placement, service.onError);
+  }
+
+  /** Resolves once Redis answers and the server has registered this worker. Jobs run without waiting for it. */
+  override async waitUntilReady(): Promise<void> {
+    await Promise.all([super.waitUntilReady(), this.#lanes.join(this.name), this.#link.poller.ready()]);
+  }
+
+  override close(force?: boolean): Promise<void> {
+    this.#leaving ??= (async () => {
+      await Promise.all([super.close(force), this.#ticks.close()]);
+      await this.#link.close();
+      await this.#lanes.close();
+    })();
+    return this.#leaving;
+  }
+
+  protected override async moveToActive(token: string, name?: string): Promise<Job<Data, Result, Name>> {
+    await this.#lanes.join(this.name);
+    return super.moveToActive(token, name);
+  }
+
+  protected override async callProcessJob(
+    job: Job<Data, Result, Name>,
+    token: string,
+    signal?: AbortSignal,
+  ): Promise<Result> {
+    await this.#countStall(job);
+    this.#ran.add(job);
+    const result = await this.#link.run(stampOf(job), () => super.callProcessJob(job, token, signal));
+    // Before the job completes: after that, a crash would leave the execution open with no job to close it.
+    await this.#link.finished(stampOf(job)).catch(this.#service.onError);
+    return result;
+  }
+
+  protected override async handleCompleted(
+    result: Result,
+    job: Job<Data, Result, Name>,
+    token: string,
+    fetchNext?: () => boolean,
+    span?: Span,
+  ): Promise<Job<Data, Result, Name>> {
+    const counts = isFirstAttempt(job);
+    const next = await super.handleCompleted(result, job, token, fetchNext, span);
+    if (counts && job.attemptsMade > 0) this.#link.record();
+    return next;
+  }
+
+  protected override async handleFailed(
+    error: Error,
+    job: Job<Data, Result, Name>,
+    token: string,
+    fetchNext?: () => boolean,
+    span?: Span,
+  ): Promise<Job<Data, Result, Name>> {
+    if (!this.#ran.has(job)) await this.#countStall(job);
+    const counts = this.#ran.has(job) && isFirstAttempt(job);
+    const next = await super.handleFailed(error, job, token, fetchNext, span);
+    // A deliberate delay uses up no attempt. What goes wrong here must not cost the next job, which is locked already.
+    await this.#afterFailure(job, counts && job.attemptsMade > 0, error).catch(this.#service.onError);
+    return next;
+  }
+
+  async #afterFailure(job: Job, counts: boolean, error: Error): Promise<void> {
+    if (counts) this.#link.record(error);
+    if (!job.finishedOn) return;
+    await this.#link.finished(stampOf(job));
+    if (!leavesParentWaiting(job)) return;
+    this.#service.onError(
+      new Error(
+        `A child job in ${quote(this.name)} failed for good, so its parent keeps waiting and its build cannot drain. Retry or remove the child, or set failParentOnFailure.`,
+        { cause: { child: job.id, parent: job.parent } },
+      ),
+    );
+  }
+
+  /** A first stall is the job's failure. It is reported before the job runs again, as that may end this process too. */
+  async #countStall({ id = "", attemptsMade, stalledCounter }: Job): Promise<void> {
+    if (attemptsMade > 0 || stalledCounter === 0) return;
+    if (!(await this.#lanes.store.run("countStall", this.name, id).catch(this.#service.onError))) return;
+    this.#link.poller.record("failed");
+    await this.#link.poller.reported(STALL_REPORT_MS);
+  }
+}

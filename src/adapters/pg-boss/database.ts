@@ -1,0 +1,54 @@
+import type Native from "pg-boss";
+import { invalid } from "../../client/errors.ts";
+import { lanePlans } from "./schema.ts";
+
+const DEADLOCK = "40P01";
+const DEADLOCK_TRIES = 10;
+
+export const notRunning = (): Error => invalid("This PgBoss is not running. Await start().");
+
+/** pg-boss deadlocks with itself when two processes create queues at once. The loser has changed nothing. */
+export async function despiteDeadlock<T>(work: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await work();
+    } catch (error) {
+      const isDeadlock = error instanceof Error && "code" in error && error.code === DEADLOCK;
+      if (!isDeadlock || tries === DEADLOCK_TRIES) throw error;
+    }
+  }
+}
+
+/** pg-boss's own connections. They may be a pool that the user gave it, so all that must be atomic is one statement. */
+export class Database {
+  /** pg-boss has checked it, and it is the only text that is ever spliced into SQL. */
+  readonly schema: string;
+  readonly #db: Native.Db;
+
+  constructor(db: Native.Db, schema: string) {
+    this.#db = db;
+    this.schema = schema;
+  }
+
+  async rows<Row>(text: string, values: unknown[], db = this.#db): Promise<Row[]> {
+    // A pool that is not open answers nothing, which must not read as an empty lane.
+    const result: { rows: Row[] } | undefined = await db.executeSql(text, values);
+    if (!result) throw notRunning();
+    return result.rows;
+  }
+
+  async install(mayMigrate: boolean): Promise<void> {
+    const found = await this.rows("SELECT WHERE to_regproc($1) IS NOT NULL", [`${this.schema}.rampline_admits`]);
+    if (found.length > 0) return;
+    if (!mayMigrate) throw invalid("Rampline's tables are missing and migrate is false. Run the SQL of lanePlans().");
+    await despiteDeadlock(() => this.#db.executeSql(lanePlans(this.schema), []));
+  }
+
+  /** Ends the pool, if pg-boss made it. */
+  async close(): Promise<void> {
+    const db = this.#db;
+    if ("isOurs" in db && "opened" in db && db.opened && "close" in db && typeof db.close === "function") {
+      await db.close();
+    }
+  }
+}

@@ -1,0 +1,116 @@
+import { NotFoundError } from "../../client/errors.ts";
+import type { Router } from "../../client/router.ts";
+import type { WireLane } from "../../contract/routing.ts";
+import type { VersionId } from "../../core/deployment/deployment.ts";
+import { idProblem } from "../../core/names.ts";
+import type { Broker, IdleTask } from "./broker.ts";
+import type { Service } from "./service.ts";
+
+/** A lane that takes no new work is searched often. Any other holds a stray task only after executions were moved. */
+const PACE = { forward: { leastMs: 1000, restPerWork: 10 }, live: { leastMs: 10_000, restPerWork: 100 } };
+const MOST_LISTED = 20_000;
+
+/** Moves tasks that a rollback, a promotion or a move left in the wrong lane. Many may run at once. */
+export class Forwarder {
+  readonly #service: Service;
+  readonly #router: Router;
+  readonly #broker: Broker;
+  readonly #nextLook = new Map<string, number>();
+
+  constructor(service: Service, router: Router, broker: Broker) {
+    this.#service = service;
+    this.#router = router;
+    this.#broker = broker;
+    router.onChange(() => this.#nextLook.clear());
+  }
+
+  /** Searches the lanes that are due. */
+  async pass(signal: AbortSignal): Promise<void> {
+    for (const lane of this.#router.lanes) {
+      const startedAt = Date.now();
+      if (signal.aborted || this.#router.stale || startedAt < (this.#nextLook.get(lane.lane) ?? 0)) continue;
+      const { leastMs, restPerWork } = lane.forward ? PACE.forward : PACE.live;
+      const table = this.#router.lanes;
+      const moved = await this.#search(lane, signal).catch(this.#service.onError);
+      const isSettled = !moved && table === this.#router.lanes;
+      if (isSettled)
+        this.#nextLook.set(lane.lane, startedAt + Math.max(leastMs, (Date.now() - startedAt) * restPerWork));
+    }
+  }
+
+  async #search({ lane, deploymentVersion }: WireLane, signal: AbortSignal): Promise<number> {
+    let moved = 0;
+    let pinnedHere: Set<string> | undefined;
+    let leavesSteps = false;
+    const targetOfStep = async (executionId: string): Promise<string> => {
+      if (leavesSteps) return lane;
+      try {
+        pinnedHere ??= await this.#pinnedTo(deploymentVersion);
+        return pinnedHere.has(executionId) ? lane : await this.#targetOfStep(executionId, lane);
+      } catch (error) {
+        // A rollback must go on while executions cannot be read. The steps wait for the next search.
+        leavesSteps = true;
+        this.#service.onError(error);
+        return lane;
+      }
+    };
+    for await (const page of this.#broker.idleTasks(lane)) {
+      const targets = await this.#targetsOf(
+        page.filter(({ executionId }) => executionId === undefined),
+        lane,
+      );
+      for (const task of page) {
+        if (signal.aborted || this.#router.stale) return moved;
+        const target =
+          task.executionId === undefined ? (targets.get(task) ?? lane) : await targetOfStep(task.executionId);
+        if (target !== lane && (await this.#broker.move(task, lane, target))) moved++;
+      }
+    }
+    return moved;
+  }
+
+  /** A few pages of the list spare a request for each task that is where it belongs. */
+  async #pinnedTo(version: VersionId | null): Promise<Set<string>> {
+    const ids = new Set<string>();
+    if (!version) return ids;
+    for await (const { executionId } of this.#service.client.executions.list({
+      ...version,
+      pageSize: 1000,
+      retries: 0,
+    })) {
+      if (ids.add(executionId).size >= MOST_LISTED) break;
+    }
+    return ids;
+  }
+
+  #takesWork(lane: string): boolean {
+    return !this.#router.lanes.some((entry) => entry.lane === lane && entry.forward);
+  }
+
+  /** The server is asked afresh, since these tasks' producer may know of a ramp that this process has yet to hear of. */
+  async #targetsOf(tasks: IdleTask[], lane: string): Promise<Map<IdleTask, string | undefined>> {
+    if (tasks.length === 0 || this.#takesWork(lane)) return new Map();
+    // A plain queue's ids were never checked, and one that cannot be hashed must not hold up the rest.
+    const keys = tasks.map(({ id, key }) => (idProblem(key) ? id.slice(0, 200).toWellFormed() : key));
+    const { targets, assignments } = await this.#service.client.routeBatch(this.#router.taskQueue, keys, {
+      fresh: true,
+      retries: 0,
+    });
+    return new Map(tasks.map((task, at) => [task, targets[assignments[at] ?? -1]?.lane]));
+  }
+
+  async #targetOfStep(executionId: string, lane: string): Promise<string> {
+    try {
+      const route = await this.#service.client.executions.route(executionId, {
+        taskQueue: this.#router.taskQueue,
+        retries: 0,
+      });
+      const isPinned = route.reason === "PINNED" || route.reason === "OVERRIDE";
+      return route.stale || (this.#takesWork(lane) && !isPinned) ? lane : route.lane;
+    } catch (error) {
+      // The step of a closed execution stays with the build that began it.
+      if (error instanceof NotFoundError) return lane;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,118 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { invalid, NotFoundError, UnavailableError } from "../../client/errors.ts";
+import type { Router } from "../../client/router.ts";
+import { sameVersion, type VersionId, versionId } from "../../core/deployment/deployment.ts";
+import { laneOf } from "../../core/routing/lane.ts";
+import type { Stamp } from "./broker.ts";
+import type { Service } from "./service.ts";
+
+/** What an adapter adds to its broker's options for a task. */
+export interface RoutingFields {
+  /** Tasks with one key go to one build. Defaults to the task's own id. */
+  routingKey?: string | number;
+  /** Makes the task a step of a pinned execution, which the first step starts. */
+  executionId?: string;
+  /** When this task starts an execution, it is a child of that one and takes its build. */
+  parentExecutionId?: string;
+  /** Closes the execution when this task succeeds, or fails for the last time. */
+  closesExecution?: boolean;
+}
+
+export interface Placed {
+  lane: string;
+  stamp: Stamp;
+}
+
+/** The task whose handler is running, if there is one. */
+export const runningTask = new AsyncLocalStorage<{
+  executionId?: string;
+  /** The executions of a handler that has several tasks. */
+  batch?: ReadonlySet<string | undefined>;
+  taskQueue: string;
+  version: VersionId | null;
+}>();
+
+/** A step must not wait long for a server that it can do without. */
+const STEP_TIMEOUT_MS = 2000;
+const FALLBACK_AFTER_MS = 2000;
+
+/** Chooses the lane of each new task of one queue. */
+export class Placement {
+  readonly #service: Service;
+  readonly #router: Router;
+  #hasWaited = false;
+
+  constructor(service: Service, router: Router) {
+    this.#service = service;
+    this.#router = router;
+  }
+
+  /** Every lane that may hold a task of this queue. */
+  async lanes(): Promise<string[]> {
+    const fallback = await this.#fallbackLane();
+    return fallback === undefined
+      ? this.#router.lanes.map(({ lane }) => lane)
+      : [...new Set([fallback, this.#router.taskQueue])];
+  }
+
+  async place(defaultKey: string, fields: RoutingFields): Promise<Placed> {
+    const { routingKey = defaultKey, executionId, parentExecutionId, closesExecution } = fields;
+    if (executionId !== undefined) {
+      const lane = await this.#laneOfStep(executionId, parentExecutionId);
+      return { lane, stamp: { key: executionId, executionId, ...(closesExecution && { closesExecution }) } };
+    }
+    if (closesExecution || parentExecutionId !== undefined) {
+      throw invalid("closesExecution and parentExecutionId need an executionId. Give one.");
+    }
+    const lane = (await this.#fallbackLane()) ?? this.#router.route(routingKey).lane;
+    return { lane, stamp: { key: String(routingKey) } };
+  }
+
+  #laneOf(version: VersionId | null): string {
+    return laneOf(this.#service.client.namespace, { name: this.#router.taskQueue, type: "workflow" }, version);
+  }
+
+  /** `undefined` once there is a table. With neither a table nor a fallback, it throws. */
+  async #fallbackLane(): Promise<string | undefined> {
+    if (this.#router.hasTable) return undefined;
+    const { deployment, fallbackBuild } = this.#service;
+    try {
+      await this.#router.ready(fallbackBuild === undefined ? undefined : this.#hasWaited ? 0 : FALLBACK_AFTER_MS);
+      return undefined;
+    } catch (error) {
+      this.#hasWaited = true;
+      const version = fallbackBuild === undefined ? this.#ownVersionHere() : versionId(deployment, fallbackBuild);
+      if (version === undefined || !(error instanceof UnavailableError)) throw error;
+      return this.#laneOf(version);
+    }
+  }
+
+  /** The running task's version, if that is known to have workers on this queue. */
+  #ownVersionHere(): VersionId | null | undefined {
+    const running = runningTask.getStore();
+    if (!running) return undefined;
+    const isServed =
+      running.taskQueue === this.#router.taskQueue ||
+      this.#router.lanes.some(({ deploymentVersion }) => sameVersion(deploymentVersion, running.version));
+    return isServed ? running.version : undefined;
+  }
+
+  async #laneOfStep(executionId: string, parentId: string | undefined): Promise<string> {
+    const { executions } = this.#service.client;
+    const { taskQueue } = this.#router;
+    const running = runningTask.getStore();
+    if (running?.executionId !== executionId && !running?.batch?.has(executionId)) {
+      return (await executions.start({ executionId, taskQueue, parentId, behavior: "pinned", useExisting: true })).lane;
+    }
+    const own = this.#ownVersionHere();
+    if (own !== undefined && this.#router.stale && this.#router.hasTable) return this.#laneOf(own);
+    try {
+      return (await executions.route(executionId, { taskQueue, timeoutMs: STEP_TIMEOUT_MS, retries: 0 })).lane;
+    } catch (error) {
+      if (!(error instanceof UnavailableError || error instanceof NotFoundError)) throw error;
+      // Running work never needs the server, and is never hashed again.
+      if (own !== undefined) return this.#laneOf(own);
+      return (await this.#fallbackLane()) ?? this.#router.route(executionId).lane;
+    }
+  }
+}

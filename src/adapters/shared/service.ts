@@ -1,0 +1,53 @@
+import { checkedBuild, checkedDeployment } from "../../client/paths.ts";
+import { Rampline } from "../../client/rampline.ts";
+import type { RamplineOptions } from "../../client/settings.ts";
+
+export interface VersionedOptions extends RamplineOptions {
+  deployment: string;
+  /** The build of this process's workers. `null` consumes the plain queue. A process that only produces needs none. */
+  buildId?: string | null;
+  /** Where tasks go if the server has not been reached since this process began. Without it, adding them fails. */
+  fallbackBuild?: string | null;
+  /** Whether to go on adding tasks from a table that may be out of date. Defaults to `continue`. */
+  whenStale?: "continue" | "fail";
+  /** How often workers report when nothing is draining. Defaults to 5. */
+  reportSeconds?: number;
+  /** Return false for errors that say nothing about the build, such as a declined card. */
+  isFailure?: (error: Error) => boolean;
+  /** Hears of failures in the background. By default each kind is logged once a minute. */
+  onError?: (error: unknown) => void;
+  /** A client to use, in place of one made from these options. */
+  client?: Rampline;
+}
+
+/** One process's part in a deployment. */
+export interface Service extends VersionedOptions {
+  client: Rampline;
+  onError: (error: unknown) => void;
+}
+
+const QUIET_MS = 60_000;
+
+/** Node reports a refused connection to a host of several addresses as an AggregateError with no message. */
+function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
+  return error instanceof Error ? error.message : String(error);
+}
+
+function logOnce(): (error: unknown) => void {
+  const loggedAt = new Map<string, number>();
+  return (error) => {
+    const message = messageOf(error);
+    for (const [known, at] of loggedAt) if (Date.now() - at > QUIET_MS) loggedAt.delete(known);
+    if (loggedAt.has(message)) return;
+    loggedAt.set(message, Date.now());
+    console.warn(`rampline: ${message}`);
+  };
+}
+
+export function serviceOf(options: VersionedOptions): Service {
+  checkedDeployment(options.deployment);
+  for (const buildId of [options.buildId, options.fallbackBuild])
+    if (typeof buildId === "string") checkedBuild(buildId);
+  return { ...options, client: options.client ?? new Rampline(options), onError: options.onError ?? logOnce() };
+}

@@ -1,0 +1,96 @@
+import { z } from "zod";
+import { CHANGE_KINDS, type Change, type Snapshot } from "../core/deployment/history.ts";
+import { ROLLOUT_STATES } from "../core/rollout/rollout.ts";
+import { Time, WireQueue } from "./common.ts";
+import { QUEUE_TYPE, spellTime, VERSION_STATUS } from "./spellings.ts";
+
+export const WireSnapshot = z.object({
+  current: z.string().nullable().meta({ description: "A build id; null is the unversioned workers." }),
+  ramp: z.object({ buildId: z.string().nullable(), percentage: z.number(), salt: z.string() }).nullable(),
+  revisionNumber: z.string(),
+  manager: z.string().optional(),
+  options: z.record(z.string(), z.unknown()).optional(),
+  status: z.string().optional().meta({ description: "Of the build that `buildId` names." }),
+});
+
+const Outcomes = z.object({ succeeded: z.number(), failed: z.number() });
+
+export const WireEvidence = z.object({
+  canary: Outcomes,
+  baseline: Outcomes,
+  likelihoodRatio: z.number().meta({ description: "The guard is alarmed at 1 / falseAlarmRate." }),
+  message: z.string(),
+});
+
+export const WireChange = z.object({
+  number: z.int(),
+  time: Time,
+  identity: z.string(),
+  keyName: z.string(),
+  note: z.string(),
+  kind: z.enum(CHANGE_KINDS),
+  before: WireSnapshot,
+  after: WireSnapshot,
+  buildId: z.string().optional(),
+  buildIds: z.array(z.string()).optional().meta({ description: "Where one change deletes many builds." }),
+  dependants: z
+    .array(z.string())
+    .optional()
+    .meta({ description: "The deployments that a delete takes along, whole or in part." }),
+  taskQueue: WireQueue.optional(),
+  waived: z.array(z.string()).optional().meta({ description: "Guards that were switched off." }),
+  rollout: z.object({ id: z.int(), buildId: z.string(), state: z.enum(ROLLOUT_STATES) }).optional(),
+  evidence: WireEvidence.optional(),
+  upserted: z.array(z.string()).optional(),
+  removed: z.array(z.string()).optional(),
+});
+export type WireChange = z.infer<typeof WireChange>;
+
+export const spellSnapshot = ({ routing, status, ...rest }: Snapshot): WireChange["before"] => ({
+  current: routing.current,
+  ramp: routing.ramp,
+  revisionNumber: String(routing.revision),
+  status: status && VERSION_STATUS.spell(status),
+  ...rest,
+});
+
+export function spellChange({
+  number,
+  time,
+  identity,
+  keyName,
+  note,
+  kind,
+  before,
+  after,
+  details,
+}: Change): WireChange {
+  const { queue, ...rest } = details;
+  return {
+    number,
+    time: spellTime(time),
+    identity,
+    keyName,
+    note,
+    kind,
+    before: spellSnapshot(before),
+    after: spellSnapshot(after),
+    taskQueue: queue && { name: queue.name, type: QUEUE_TYPE.spell(queue.type) },
+    ...rest,
+  };
+}
+
+export const DryRunAnswer = z.object({
+  dryRun: z.literal(true).optional(),
+  changes: z.array(WireChange).optional().meta({ description: "On a dry run, what history would gain." }),
+});
+export type DryRunAnswer = z.infer<typeof DryRunAnswer>;
+
+export const spellDryRun = (dryRun: boolean | undefined, changes: readonly Change[]): DryRunAnswer =>
+  dryRun ? { dryRun, changes: changes.map(spellChange) } : {};
+
+export const HistoryAnswer = z.object({
+  changes: z.array(WireChange).meta({ description: "Newest first." }),
+  nextPageToken: z.string().optional(),
+});
+export type HistoryAnswer = z.infer<typeof HistoryAnswer>;

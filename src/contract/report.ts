@@ -1,0 +1,60 @@
+import { z } from "zod";
+import type { Backlog } from "../core/fleet/fleet.ts";
+import { LIMITS } from "../core/limits.ts";
+import { buildIdProblem, deploymentNameProblem, textProblem } from "../core/names.ts";
+import { between, checked, count, enumField, taskQueueType, text, WRITE } from "./fields.ts";
+import { isObject, message, pairs } from "./message.ts";
+import { UNVERSIONED, VERSIONING_MODE } from "./spellings.ts";
+
+/** A worker's deployment, if it names one, and its build, if it is versioned. */
+export interface WorkerIdentity {
+  deploymentName: string | undefined;
+  buildId: string | null;
+}
+
+export const deploymentOptions = message({
+  deploymentName: z.string().optional(),
+  buildId: z.string().optional(),
+  workerVersioningMode: enumField(VERSIONING_MODE),
+}).transform(({ deploymentName = "", buildId, workerVersioningMode }, context): WorkerIdentity => {
+  // An empty build id is most often an unset variable, so only an explicit mode makes such a worker unversioned.
+  const versioned = workerVersioningMode ? workerVersioningMode === "versioned" : buildId !== undefined;
+  const problems = {
+    deploymentName: versioned || deploymentName ? deploymentNameProblem(deploymentName) : undefined,
+    buildId: versioned ? buildIdProblem(buildId ?? "") : undefined,
+  };
+  for (const [field, message] of Object.entries(problems)) {
+    if (message) context.addIssue({ code: "custom", path: [field], message });
+  }
+  return { deploymentName: deploymentName || undefined, buildId: versioned ? (buildId ?? null) : null };
+});
+
+const laneName = checked((name) => textProblem(name, LIMITS.buildIdBytes), "A build id.").transform((name) =>
+  name === UNVERSIONED ? null : name,
+);
+
+const optionalCount = count.optional();
+
+const backlog = z
+  .preprocess(
+    (value) => (isObject(value) ? value : { ready: value ?? "a count" }),
+    message({ ready: optionalCount, running: optionalCount, delayed: optionalCount, blocked: optionalCount }),
+  )
+  .transform(({ ready = 0, running = 0, delayed = 0, blocked = 0 }): Backlog => ({ ready, running, delayed, blocked }))
+  .meta({ type: ["integer", "object"], minimum: 0 });
+
+export const POLL = {
+  ...WRITE,
+  taskQueueType,
+  deploymentOptions: deploymentOptions.optional(),
+  backlogs: pairs(
+    laneName,
+    backlog,
+    `By build id (or ${UNVERSIONED}): the count of unfinished tasks, or {ready, running, delayed, blocked}.`,
+  ).optional(),
+  outcomes: message({ succeeded: optionalCount, failed: optionalCount })
+    .transform(({ succeeded = 0, failed = 0 }) => ({ succeeded, failed }))
+    .optional(),
+  cursor: text(LIMITS.idBytes, "From the last answer. While it is unchanged, the poll waits.").optional(),
+  waitSeconds: between(0, LIMITS.waitSeconds).optional(),
+};

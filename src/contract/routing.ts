@@ -1,0 +1,88 @@
+import { z } from "zod";
+import type { Lane } from "../core/routing/queue-lanes.ts";
+import { type QueueRouting, ROUTE_REASONS, type Target } from "../core/routing/routing.ts";
+import { Time, WireVersion } from "./common.ts";
+import { SPLIT_FIELDS } from "./deployment.ts";
+import { spellTime, spellVersion, VERSION_STATUS } from "./spellings.ts";
+
+export const STALE = {
+  stale: z.literal(true).optional().meta({ description: "The answer comes from a table more than a second old." }),
+};
+
+export const WireTarget = z.object({
+  deploymentVersion: WireVersion.nullable(),
+  lane: z.string(),
+  reason: z.enum(ROUTE_REASONS),
+  revisionNumber: z.string(),
+  ...STALE,
+});
+export type WireTarget = z.infer<typeof WireTarget>;
+
+export const RouteAnswer = WireTarget.extend({ bucket: z.number() });
+export type RouteAnswer = z.infer<typeof RouteAnswer>;
+
+export const RouteBatchAnswer = z.object({
+  targets: z.array(WireTarget),
+  assignments: z.array(z.int()).meta({ description: "For each id, an index into targets." }),
+  ...STALE,
+});
+export type RouteBatchAnswer = z.infer<typeof RouteBatchAnswer>;
+
+export const VersioningInfo = z.object({
+  ...SPLIT_FIELDS,
+  updateTime: Time,
+  currentLane: z.string(),
+  currentRevisionNumber: z.string(),
+  rampingLane: z.string().optional(),
+  rampingRevisionNumber: z.string().optional(),
+});
+export type VersioningInfo = z.infer<typeof VersioningInfo>;
+
+export const WireLane = z.object({
+  lane: z.string(),
+  deploymentVersion: WireVersion.nullable(),
+  buildId: z.string().meta({ description: "Its key in a report of backlogs." }),
+  status: z.string(),
+  forward: z.boolean().meta({ description: "It takes no new work: its unpinned tasks may be routed afresh." }),
+});
+export type WireLane = z.infer<typeof WireLane>;
+
+export const PollAnswer = z.object({
+  cursor: z.string(),
+  versioningInfo: VersioningInfo,
+  lane: z.string(),
+  lanes: z.array(WireLane),
+  status: z.string(),
+  ...STALE,
+});
+export type PollAnswer = z.infer<typeof PollAnswer>;
+
+export const spellTarget = ({ version, lane, reason, revision }: Target, stale = false): WireTarget => ({
+  deploymentVersion: version,
+  lane,
+  reason,
+  revisionNumber: String(revision),
+  stale: stale || undefined,
+});
+
+export const spellVersioningInfo = ({ current, ramp, updatedAt }: QueueRouting): VersioningInfo => ({
+  currentDeploymentVersion: current.version ?? undefined,
+  currentVersion: spellVersion(current.version),
+  rampingDeploymentVersion: ramp?.target.version ?? undefined,
+  rampingVersion: ramp ? spellVersion(ramp.target.version) : undefined,
+  rampingVersionPercentage: ramp?.percentage || undefined,
+  salt: ramp?.salt || undefined,
+  updateTime: spellTime(updatedAt),
+  currentLane: current.lane,
+  currentRevisionNumber: String(current.revision),
+  rampingLane: ramp?.target.lane,
+  rampingRevisionNumber: ramp ? String(ramp.target.revision) : undefined,
+});
+
+export const spellLane = ({ lane, version, status, forward }: Lane): WireLane => ({
+  lane,
+  deploymentVersion: version,
+  buildId: version?.buildId ?? spellVersion(null),
+  status: VERSION_STATUS.spell(status),
+  forward,
+});

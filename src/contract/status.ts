@@ -1,0 +1,104 @@
+import { z } from "zod";
+import { shareOf } from "../core/deployment/deployment.ts";
+import type { Overview } from "../core/deployment/status.ts";
+import type { VersionDescription } from "../core/deployment/version-description.ts";
+import type { LaneReport } from "../core/fleet/fleet.ts";
+import { Time, WireQueue } from "./common.ts";
+import { spellToken } from "./deployment.ts";
+import { PendingChange, spellPending } from "./plan.ts";
+import { spellRollout, WireRollout } from "./rollout.ts";
+import { optionalTime, QUEUE_TYPE, spellTime, VERSION_STATUS } from "./spellings.ts";
+
+const LOAD = {
+  share: z.number().meta({ description: "Its percentage of new work." }),
+  pollers: z.int(),
+  backlog: z.number(),
+  outcomes: z
+    .object({ succeeded: z.number(), failed: z.number() })
+    .meta({ description: "All that were ever reported." }),
+};
+
+const BuildStatus = z.object({
+  buildId: z.string(),
+  status: z.string(),
+  ...LOAD,
+  backlogReported: z.boolean(),
+  openExecutions: z.int(),
+  stranded: z.int(),
+  safeToStop: z.boolean(),
+  blockers: z.array(z.string()),
+  taskQueues: z.array(WireQueue),
+  createTime: Time,
+  routingChangedTime: Time.optional(),
+});
+export type BuildStatus = z.infer<typeof BuildStatus>;
+
+export const StatusAnswer = z.object({
+  name: z.string(),
+  time: Time,
+  conflictToken: z.string(),
+  revisionNumber: z.string(),
+  current: z.string().nullable().meta({ description: "A build id; null is the unversioned workers." }),
+  ramp: z.object({ buildId: z.string().nullable(), percentage: z.number(), salt: z.string() }).nullable(),
+  manager: z.string(),
+  rollout: WireRollout.nullable(),
+  deferred: PendingChange.nullable(),
+  held: z
+    .array(z.string().nullable())
+    .meta({ description: "Builds that were rolled back, and that apply will not bring back." }),
+  versions: z.array(BuildStatus).meta({ description: "Newest first." }),
+  deletedVersions: z
+    .array(z.object({ buildId: z.string(), stranded: z.int() }))
+    .meta({ description: "Builds that were deleted with skipDrainage, and still hold pins." }),
+  unversioned: z.object(LOAD),
+});
+export type StatusAnswer = z.infer<typeof StatusAnswer>;
+
+const sumOutcomes = (lanes: readonly LaneReport[]): BuildStatus["outcomes"] => ({
+  succeeded: lanes.reduce((sum, { outcomes }) => sum + outcomes.succeeded, 0),
+  failed: lanes.reduce((sum, { outcomes }) => sum + outcomes.failed, 0),
+});
+
+function spellBuild(description: VersionDescription, share: number): BuildStatus {
+  const { version, pollers, lanes, backlog, openExecutions, stranded, blockers } = description;
+  return {
+    buildId: version.buildId,
+    status: VERSION_STATUS.spell(version.status),
+    share,
+    pollers: pollers.length,
+    backlog,
+    outcomes: sumOutcomes(lanes),
+    backlogReported: lanes.some((lane) => lane.backlog !== null),
+    openExecutions,
+    stranded,
+    safeToStop: blockers.length === 0,
+    blockers,
+    taskQueues: version.queues.map(({ name, type }) => ({ name, type: QUEUE_TYPE.spell(type) })),
+    createTime: spellTime(version.createdAt),
+    routingChangedTime: optionalTime(version.routingChangedAt),
+  };
+}
+
+export function spellStatus({ head, versions, deleted, unversioned, rollout, time }: Overview): StatusAnswer {
+  const { routing } = head;
+  return {
+    name: head.name,
+    time: spellTime(time),
+    conflictToken: spellToken(head.conflictToken),
+    revisionNumber: String(routing.revision),
+    current: routing.current,
+    ramp: routing.ramp,
+    manager: head.manager,
+    rollout: spellRollout(rollout),
+    deferred: spellPending(head),
+    held: head.rollback?.held ?? [],
+    versions: versions.map((one) => spellBuild(one, shareOf(routing, one.version.buildId))),
+    deletedVersions: deleted.map(({ buildId, openExecutions }) => ({ buildId, stranded: openExecutions })),
+    unversioned: {
+      share: shareOf(routing, null),
+      pollers: unversioned.pollers,
+      backlog: unversioned.backlog,
+      outcomes: sumOutcomes(unversioned.lanes),
+    },
+  };
+}

@@ -1,0 +1,36 @@
+import { z } from "zod";
+import { DELIVERY_STATES } from "../core/webhooks/delivery.ts";
+import { EVENT_TYPES } from "../core/webhooks/webhook.ts";
+import { Time } from "./common.ts";
+
+const WireWebhook = z.object({
+  id: z.string(),
+  url: z.string(),
+  namespace: z.string().nullable().meta({ description: "null hears of every namespace." }),
+  events: z.array(z.enum(EVENT_TYPES)),
+  note: z.string(),
+  createTime: Time,
+});
+
+export const NewWebhookAnswer = WireWebhook.extend({
+  secret: z.string().optional().meta({ description: "Shown once. A repeated request does not return it." }),
+});
+export type NewWebhookAnswer = z.infer<typeof NewWebhookAnswer>;
+
+export const ListedWebhook = WireWebhook.extend({
+  pending: z.number().meta({ description: "Messages that wait to be sent, or sent again." }),
+  lost: z.number().meta({ description: "Messages given up on, or pushed out of a full queue." }),
+  lastDelivery: z
+    .object({
+      messageId: z.string(),
+      type: z.enum(EVENT_TYPES),
+      time: Time,
+      attempt: z.number(),
+      state: z.enum(DELIVERY_STATES),
+      status: z.number().nullable().meta({ description: "The receiver's HTTP status, or null if it gave none." }),
+      message: z.string(),
+      retryTime: Time.nullable(),
+    })
+    .nullable(),
+});
+export type ListedWebhook = z.infer<typeof ListedWebhook>;

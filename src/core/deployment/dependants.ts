@@ -1,0 +1,58 @@
+import { Refusal } from "../refusal.ts";
+import { quote } from "../words.ts";
+import type { Author } from "./history.ts";
+
+/** Who is deleted with whom, in one namespace. */
+export interface Ownership {
+  /** Every deployment's own `deletedWith`. `undefined` inherits the namespace's. */
+  deployments: ReadonlyMap<string, string | null | undefined>;
+  /** The versions that set one themselves. */
+  versions: readonly { deployment: string; owner: string }[];
+  inherited: string | null;
+}
+
+export interface Dependants {
+  /** The deployments that go, the first included. */
+  owners: string[];
+  /** The others that go, or that lose versions. */
+  members: string[];
+}
+
+export interface Cascade extends Dependants {
+  author: Author;
+}
+
+export function dependantsOf({ deployments, versions, inherited }: Ownership, name: string): Dependants {
+  const owned = new Map<string | null, string[]>();
+  for (const [dependant, owner = inherited] of deployments) owned.set(owner, [...(owned.get(owner) ?? []), dependant]);
+  // A set is walked as it grows, and takes nothing twice, so a cycle that a race made does no harm.
+  const owners = new Set([name]);
+  for (const owner of owners) for (const dependant of owned.get(owner) ?? []) owners.add(dependant);
+  const members = new Set([
+    ...owners,
+    ...versions.filter(({ owner }) => owners.has(owner)).map(({ deployment }) => deployment),
+  ]);
+  members.delete(name);
+  return { owners: [...owners], members: [...members] };
+}
+
+export function checkNoCycle(
+  deployments: Ownership["deployments"],
+  name: string,
+  inherited: string | null = null,
+): void {
+  const ownerOf = (dependant: string): string | null => {
+    const own = deployments.get(dependant);
+    return own === undefined && deployments.has(dependant) ? inherited : (own ?? null);
+  };
+  const chain = new Set<string>();
+  for (let at: string | null = name; at !== null && !chain.has(at); at = ownerOf(at)) {
+    chain.add(at);
+    if (ownerOf(at) !== name) continue;
+    const path = [...chain, name].slice(0, 12).map(quote).join(", with ");
+    throw new Refusal(
+      "DELETED_WITH_CYCLE",
+      `deletedWith would go in a circle: ${path}. Set it to null on one of them.`,
+    );
+  }
+}

@@ -1,0 +1,32 @@
+import type { OptionsPatch } from "../options.ts";
+import type { RolloutRequest } from "../rollout/rollout.ts";
+import { promoted, type RampRequest, resolveRamp, type Split } from "../routing/split.ts";
+import type { Author } from "./history.ts";
+
+/** What a manifest asks of one deployment. An absent `current` or `ramp` is left alone. */
+export interface Wanted {
+  current?: string | null;
+  ramp?: RampRequest | null;
+  /** With this, `ramp` is its first step. */
+  rollout?: RolloutRequest;
+  options: OptionsPatch;
+  ignoreMissingTaskQueues: boolean;
+}
+
+/** A change that waits for its builds' pollers. The last one is kept after it ends, for those that wait on it. */
+export interface Deferred {
+  state: "PENDING" | "APPLIED" | "DROPPED";
+  wanted: Wanted;
+  /** The deployment, its `deletedWith`, whose own deferred change must land first. */
+  awaits: string | null;
+  author: Author;
+  createdAt: number;
+  expiresAt: number;
+}
+
+export function wantedSplit(split: Split, { current = split.current, ramp }: Wanted): Split {
+  return ramp === undefined ? promoted(split, current) : { current, ramp: resolveRamp(split, ramp) };
+}
+
+export const pendingOf = ({ deferred }: { deferred: Deferred | null }): Deferred | undefined =>
+  deferred?.state === "PENDING" ? deferred : undefined;

@@ -1,0 +1,36 @@
+import { versionOfKey } from "../executions/execution.ts";
+import { type PinCount, totalPins } from "../executions/pins.ts";
+import type { FleetView, LaneReport } from "../fleet/fleet.ts";
+import { grouped } from "../grouped.ts";
+import { progressOf, type RolloutProgress } from "../rollout/progress.ts";
+import { type Deployment, type DeploymentHead, requireDeployment, type Version } from "./deployment.ts";
+import { describeVersion, type VersionDescription } from "./version-description.ts";
+
+/** All that an operator asks of one deployment, at one moment. */
+export interface Overview {
+  head: DeploymentHead;
+  /** Newest first. */
+  versions: VersionDescription[];
+  /** Builds that were deleted by force, and still hold pins. */
+  deleted: { buildId: string; openExecutions: number }[];
+  unversioned: { pollers: number; backlog: number; lanes: readonly LaneReport[] };
+  rollout?: RolloutProgress;
+  time: number;
+}
+
+export function overviewOf(deployment: Deployment, view: FleetView, counts: readonly PinCount[]): Overview {
+  requireDeployment(deployment);
+  const { versions, retiredLanes: _, ...head } = deployment;
+  const pinsOf = grouped(counts, ({ pin }) => versionOfKey(pin).buildId);
+  const describe = (version: Version) => describeVersion(deployment, version, view, pinsOf.get(version.buildId) ?? []);
+  return {
+    head,
+    versions: [...versions.values()].reverse().map(describe),
+    deleted: [...pinsOf]
+      .filter(([buildId]) => !versions.has(buildId))
+      .map(([buildId, pins]) => ({ buildId, openExecutions: totalPins(pins) })),
+    unversioned: { pollers: view.pollersOf(null).length, backlog: view.backlogOf(null), lanes: view.lanesOf(null) },
+    rollout: head.rollout ? progressOf(head.rollout, view) : undefined,
+    time: view.now,
+  };
+}

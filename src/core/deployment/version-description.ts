@@ -1,0 +1,42 @@
+import { versionKey } from "../executions/execution.ts";
+import { type PinCount, totalPins } from "../executions/pins.ts";
+import type { FleetView, LaneReport, Poller } from "../fleet/fleet.ts";
+import { queueKey } from "../routing/task-queue.ts";
+import type { Deployment, Version } from "./deployment.ts";
+import { stopBlockers } from "./drainage.ts";
+
+export interface VersionDescription {
+  version: Version;
+  rampPercentage: number;
+  pollers: Pick<Poller, "identity" | "queue" | "firstSeenAt">[];
+  lanes: readonly LaneReport[];
+  backlog: number;
+  openExecutions: number;
+  /** Those of its open executions whose task queue has no live poller of this version. */
+  stranded: number;
+  /** Why its workers cannot be switched off. */
+  blockers: string[];
+}
+
+export function describeVersion(
+  { name, routing }: Deployment,
+  version: Version,
+  view: FleetView,
+  counts: readonly PinCount[],
+): VersionDescription {
+  const { buildId } = version;
+  const pollers = view.pollersOf(buildId).map(({ identity, queue, firstSeenAt }) => ({ identity, queue, firstSeenAt }));
+  const pin = versionKey({ deploymentName: name, buildId });
+  const pins = counts.filter((count) => count.pin === pin);
+  const served = new Set(pollers.map(({ queue }) => queueKey(queue)));
+  return {
+    version,
+    rampPercentage: routing.ramp?.buildId === buildId ? routing.ramp.percentage : 0,
+    pollers,
+    lanes: view.lanesOf(buildId),
+    backlog: view.backlogOf(buildId),
+    openExecutions: totalPins(pins),
+    stranded: totalPins(pins.filter(({ queue }) => !served.has(queueKey(queue)))),
+    blockers: stopBlockers(version, view, totalPins(pins)),
+  };
+}

@@ -1,0 +1,40 @@
+import { type Deployment, findVersion, hasQueue, type VersionId } from "../deployment/deployment.ts";
+import { type OptionLevel, optionLevels, type ResolvedOptions, resolveOptions } from "../options.ts";
+import type { NamespaceTable } from "../routing/namespace-table.ts";
+import { sameQueue, type TaskQueue } from "../routing/task-queue.ts";
+import type { Execution } from "./execution.ts";
+
+/** The configuration that execution rules read. A pinned execution's next task needs none of it. */
+export interface World {
+  namespace: string;
+  now: number;
+  table(): NamespaceTable;
+  deployment(name: string): Deployment;
+  /** The version's deployment has refused a pin there that nobody asked for by name. */
+  isClosedToPins(version: VersionId): boolean;
+}
+
+export const serves = (world: World, { deploymentName, buildId }: VersionId, queue: TaskQueue): boolean =>
+  hasQueue(findVersion(world.deployment(deploymentName), buildId), queue);
+
+export const onceServed = (world: World, { deploymentName, buildId }: VersionId, queue: TaskQueue): boolean =>
+  world
+    .deployment(deploymentName)
+    .retiredLanes.some((lane) => lane.buildId === buildId && sameQueue(lane.queue, queue));
+
+export function configuredLevels(world: World, version: VersionId | null): OptionLevel[] {
+  const deployment = version ? world.deployment(version.deploymentName) : undefined;
+  const versionOptions = deployment && findVersion(deployment, version?.buildId)?.options;
+  return optionLevels(world.table().settings.options, deployment?.options, versionOptions);
+}
+
+export const ownLevels = (execution: Execution): OptionLevel[] => [
+  { from: "parent", options: execution.parentOptions ?? {} },
+  { from: "execution", options: execution.options },
+];
+
+export const executionOptions = (world: World, execution: Execution): ResolvedOptions => ({
+  ...resolveOptions([...configuredLevels(world, execution.placed), ...ownLevels(execution)]),
+  // Further up it names a deployment, not an execution.
+  deletedWith: resolveOptions(ownLevels(execution)).deletedWith,
+});

@@ -1,0 +1,175 @@
+import { type Deployment, findVersion, optionsOf, type Version } from "../deployment/deployment.ts";
+import { grouped } from "../grouped.ts";
+import { PROPAGATION_MS } from "../limits.ts";
+import { durationMs, type Options } from "../options.ts";
+import { queueKey, sameQueue, type TaskQueue } from "../routing/task-queue.ts";
+
+export interface Backlog {
+  ready: number;
+  running: number;
+  delayed: number;
+  blocked: number;
+}
+
+export interface Outcomes {
+  succeeded: number;
+  failed: number;
+}
+
+export interface Poller {
+  identity: string;
+  queue: TaskQueue;
+  buildId: string | null;
+  firstSeenAt: number;
+  seenAt: number;
+  /** The longest time that has lately passed between its reports. */
+  gapMs?: number;
+  left: boolean;
+  reportsBacklogs: boolean;
+  /** Its standing counts above zero. */
+  backlogs: readonly (readonly [buildId: string | null, backlog: Backlog])[];
+  /** The highest running totals that it has sent. */
+  outcomes: Outcomes;
+}
+
+/** What pollers have said of one lane. */
+export interface LaneReport {
+  queue: TaskQueue;
+  buildId: string | null;
+  /** The latest count from anyone, or `null` if none came. */
+  backlog: Backlog | null;
+  reportedAt: number;
+  outcomes: Outcomes;
+  /** Since when every count has shown ready or running tasks. */
+  busySince?: number;
+  /** When a new outcome last came. */
+  workedAt?: number;
+}
+
+export interface QueueActivity {
+  queue: TaskQueue;
+  busyAt: number;
+}
+
+/** The pollers of one deployment and their reports. */
+export interface Fleet {
+  pollers: ReadonlyMap<string, Poller>;
+  lanes: ReadonlyMap<string, LaneReport>;
+  activity: ReadonlyMap<string, QueueActivity>;
+  /** When it was read from storage. Heartbeats before then may have gone unrecorded. */
+  loadedAt: number;
+  /** For builds that lately stopped taking work, when that change was known to be stored. */
+  demotedAt: ReadonlyMap<string, number>;
+}
+
+export const EMPTY_FLEET: Fleet = {
+  pollers: new Map(),
+  lanes: new Map(),
+  activity: new Map(),
+  loadedAt: 0,
+  demotedAt: new Map(),
+};
+
+/** The share of its time to live for which a poller's unchanged heartbeats go unrecorded. */
+export const UNRECORDED_SHARE = 0.25;
+
+export const laneKey = (queue: TaskQueue, buildId: string | null): string =>
+  JSON.stringify([queue.type, queue.name, buildId]);
+
+export const pollerKey = ({ identity, queue, buildId }: Pick<Poller, "identity" | "queue" | "buildId">): string =>
+  JSON.stringify([queue.type, queue.name, buildId, identity]);
+
+export const totalOf = (backlog: Backlog | null): number =>
+  backlog === null ? 0 : backlog.ready + backlog.running + backlog.delayed + backlog.blocked;
+
+/** Answers questions about a fleet at one moment. */
+export class FleetView {
+  readonly fleet: Fleet;
+  readonly now: number;
+  readonly #ttlOf: (buildId: string | null) => number;
+  #live?: Poller[];
+  #liveByBuild?: Map<string | null, Poller[]>;
+  #lanes?: Map<string | null, LaneReport[]>;
+
+  constructor(fleet: Fleet, namespaceOptions: Options, deployment: Deployment | undefined, now: number) {
+    this.fleet = fleet;
+    this.now = now;
+    const known = new Map<string | null, number>();
+    this.#ttlOf = (build) => {
+      // Resolving options is slow, and most versions inherit this one.
+      const own = deployment && findVersion(deployment, build)?.options.pollerTtlSeconds;
+      const buildId = own === undefined ? null : build;
+      const ttl = known.get(buildId) ?? durationMs(optionsOf(namespaceOptions, deployment, buildId).pollerTtlSeconds);
+      known.set(buildId, ttl);
+      return ttl;
+    };
+  }
+
+  unrecordedMs(poller: Poller): number {
+    return this.#ttlOf(poller.buildId) * UNRECORDED_SHARE;
+  }
+
+  /** Unknown must not mean dead, so a poller is credited with every heartbeat that may have gone unrecorded. */
+  goneAt(poller: Poller): number {
+    if (poller.left) return poller.seenAt;
+    const latestUnrecorded = Math.min(this.fleet.loadedAt, poller.seenAt + this.unrecordedMs(poller));
+    return Math.max(poller.seenAt, latestUnrecorded) + this.#ttlOf(poller.buildId);
+  }
+
+  isLive(poller: Poller): boolean {
+    return !poller.left && this.now < this.goneAt(poller);
+  }
+
+  get live(): readonly Poller[] {
+    this.#live ??= [...this.fleet.pollers.values()].filter((poller) => this.isLive(poller));
+    return this.#live;
+  }
+
+  pollersOf(buildId: string | null): readonly Poller[] {
+    this.#liveByBuild ??= grouped(this.live, (poller) => poller.buildId);
+    return this.#liveByBuild.get(buildId) ?? [];
+  }
+
+  /** A build's reported lanes. Pollers see the same lane, so its backlog is the highest count that still stands. */
+  lanesOf(buildId: string | null): readonly LaneReport[] {
+    this.#lanes ??= this.#standingLanes();
+    return this.#lanes.get(buildId) ?? [];
+  }
+
+  backlogOf(buildId: string | null): number {
+    return this.lanesOf(buildId).reduce((sum, lane) => sum + totalOf(lane.backlog), 0);
+  }
+
+  /** From when no edge sends a demoted version new work. */
+  movedOnAt(version: Version): number {
+    if (version.routingChangedAt === null) return 0;
+    return Math.max(version.routingChangedAt, this.fleet.demotedAt.get(version.buildId) ?? 0) + PROPAGATION_MS;
+  }
+
+  /** Why a queue cannot be taken for unused, or `undefined` if it is quiet. */
+  unquietReason(queue: TaskQueue, idleMs: number): string | undefined {
+    const pollers = [...this.fleet.pollers.values()].filter((poller) => sameQueue(poller.queue, queue));
+    this.#lanes ??= this.#standingLanes();
+    const lanes = [...this.#lanes.values()].flat().filter((lane) => sameQueue(lane.queue, queue));
+    if (lanes.some((lane) => totalOf(lane.backlog) > 0)) return "has a backlog";
+    if (!pollers.some((poller) => poller.reportsBacklogs && this.isLive(poller))) {
+      return "has no live poller that reports its backlog";
+    }
+    const busyTimes = pollers.filter((poller) => poller.backlogs.length > 0).map((poller) => poller.seenAt);
+    const busyAt = this.fleet.activity.get(queueKey(queue))?.busyAt;
+    if (busyAt !== undefined) busyTimes.push(busyAt);
+    return busyTimes.some((time) => this.now - time < idleMs) ? "had work within idleQueueSeconds" : undefined;
+  }
+
+  #standingLanes(): Map<string | null, LaneReport[]> {
+    const lanes = new Map(this.fleet.lanes);
+    for (const poller of this.live) {
+      for (const [buildId, backlog] of poller.backlogs) {
+        const key = laneKey(poller.queue, buildId);
+        const lane = lanes.get(key);
+        if (lane && totalOf(backlog) > totalOf(lane.backlog)) lanes.set(key, { ...lane, backlog });
+      }
+    }
+    return grouped(lanes.values(), (lane) => lane.buildId);
+  }
+}

@@ -1,0 +1,23 @@
+import * as field from "../contract/fields.ts";
+import type { Command } from "../core/changes/command.ts";
+import type { Result } from "../core/changes/decide.ts";
+import type { DeploymentAddress } from "../core/deployment/deployment.ts";
+import { changeDeployment } from "../services/deployments.ts";
+import type { Call } from "./operation.ts";
+
+export const IN_NAMESPACE = { namespace: field.namespace };
+export const AT_DEPLOYMENT = { ...IN_NAMESPACE, name: field.deploymentName };
+export const AT_VERSION = { ...AT_DEPLOYMENT, buildId: field.buildId };
+export const AT_QUEUE = { ...IN_NAMESPACE, queue: field.taskQueue };
+
+interface Named {
+  namespace: string;
+  name: string;
+}
+
+export const addressOf = ({ namespace, name }: Named): DeploymentAddress => ({ namespace, deploymentName: name });
+
+/** Hands a command to the deployment's object. */
+export async function relay(call: Call<Named, object>, command: Command, dryRun = false): Promise<Result> {
+  return changeDeployment(call, addressOf(call.params), { ...(await call.write()), command, dryRun });
+}

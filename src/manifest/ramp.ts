@@ -1,0 +1,94 @@
+import type { z } from "zod";
+import { percentage } from "../contract/fields.ts";
+import { GUARD_VALUES, holdSeconds } from "../contract/rollout.ts";
+import { isUnknown, type Maybe, type RampSpec, type Unknown } from "../core/manifest/manifest.ts";
+import { DEFAULT_GUARD, type GuardSettings, type RolloutStep, stepsProblem } from "../core/rollout/rollout.ts";
+import { readSteps } from "../core/rollout/steps-text.ts";
+import { quote } from "../core/words.ts";
+import { fieldsOf } from "./keys.ts";
+import { type Entry, invalid, isNull, type Tree } from "./tree.ts";
+import { asBuild, asFlag, asNumber, asPercentage, asSalt, checkedBy, type Reader, readValue } from "./values.ts";
+import type { Variables } from "./variables.ts";
+
+export const RAMP_KEYS = ["build", "percentage", "steps", "guard", "salt"] as const;
+export const STEP_KEYS = ["percentage", "holdSeconds"] as const;
+export const GUARD_KEYS = ["falseAlarmRate", "minTasks", "stuckSeconds"] as const;
+
+const unknownOf = (values: unknown[]): Unknown => ({
+  unknown: [...new Set(values.filter(isUnknown).flatMap(({ unknown }) => unknown))],
+});
+
+const asNumberIn =
+  (schema: z.ZodType<number>): Reader<number> =>
+  (filled) =>
+    checkedBy(schema, asNumber(filled), filled);
+
+const asSteps: Reader<RolloutStep[]> = (filled) =>
+  readSteps(filled.text, filled.refuse).map((step) => ({
+    ...step,
+    percentage: checkedBy(percentage, step.percentage, filled),
+  }));
+
+function readItem(key: Entry["key"], item: Tree, variables: Variables): Maybe<RolloutStep[]> {
+  if (item.kind === "scalar") return readValue({ key, value: item }, variables, asSteps);
+  const fields = fieldsOf(item, "a step", STEP_KEYS);
+  const read = (name: (typeof STEP_KEYS)[number], reader: Reader<number>): Maybe<number> => {
+    const field = fields.get(name);
+    if (!field) throw invalid(item, `the step has no ${quote(name)}; add it`);
+    return readValue(field, variables, reader);
+  };
+  const [share, hold] = [read("percentage", asPercentage), read("holdSeconds", asNumberIn(holdSeconds))];
+  return isUnknown(share) || isUnknown(hold) ? unknownOf([share, hold]) : [{ percentage: share, holdSeconds: hold }];
+}
+
+function readStepList({ key, value }: Entry, variables: Variables): Maybe<RolloutStep[]> {
+  if (value.kind === "mapping") throw invalid(key, 'steps must be a list; put "-" before each, or write 5:10m,25:1h');
+  const items = (value.kind === "list" ? value.items : [value]).map((item) => readItem(key, item, variables));
+  if (items.some(isUnknown)) return unknownOf(items);
+  const steps = items.flatMap((item) => (isUnknown(item) ? [] : item));
+  const problem = stepsProblem(steps);
+  if (problem) throw invalid(key, `steps ${problem}`);
+  return steps;
+}
+
+function readGuard(entry: Entry | undefined, variables: Variables): Maybe<GuardSettings | null> {
+  if (!entry) return DEFAULT_GUARD;
+  if (entry.value.kind === "scalar") {
+    return readValue(entry, variables, (filled) => (asFlag(filled) ? DEFAULT_GUARD : null));
+  }
+  const guard = { ...DEFAULT_GUARD };
+  const unknowns: Unknown[] = [];
+  for (const [name, field] of fieldsOf(entry.value, "guard", GUARD_KEYS)) {
+    const value = readValue(field, variables, asNumberIn(GUARD_VALUES[name].unwrap()));
+    if (isUnknown(value)) unknowns.push(value);
+    else guard[name] = value;
+  }
+  return unknowns.length > 0 ? unknownOf(unknowns) : guard;
+}
+
+function readRollout(stepsEntry: Entry, guardEntry: Entry | undefined, variables: Variables): Omit<RampSpec, "build"> {
+  const [steps, guard] = [readStepList(stepsEntry, variables), readGuard(guardEntry, variables)];
+  return {
+    percentage: isUnknown(steps) ? steps : (steps[0]?.percentage ?? 0),
+    rollout: isUnknown(steps) || isUnknown(guard) ? unknownOf([steps, guard]) : { steps, guard },
+  };
+}
+
+export function readRamp({ key, value }: Entry, variables: Variables): RampSpec | null {
+  if (isNull(value)) return null;
+  const fields = fieldsOf(value, "ramp", RAMP_KEYS);
+  const [named, share, steps, guard, salt] = RAMP_KEYS.map((name) => fields.get(name));
+  if (!named) throw invalid(key, 'the ramp has no "build"; add it, or leave the ramp out');
+  const base = {
+    build: readValue(named, variables, asBuild),
+    ...(salt && { salt: readValue(salt, variables, asSalt) }),
+  };
+  if (steps) {
+    if (share) throw invalid(steps.key, 'the ramp has both "percentage" and "steps"; keep one');
+    if (base.build === null) throw invalid(steps.key, "steps cannot go to the unversioned workers; give a percentage");
+    return { ...base, ...readRollout(steps, guard, variables) };
+  }
+  if (guard) throw invalid(guard.key, 'a guard watches a rollout; give the ramp "steps", or leave the guard out');
+  if (!share) throw invalid(key, 'the ramp has no "percentage"; add it or "steps", or leave the ramp out');
+  return { ...base, percentage: readValue(share, variables, asPercentage) };
+}

@@ -1,0 +1,128 @@
+import { Composer, type CST, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from "yaml";
+import { utf8Length } from "../core/names.ts";
+import { quote } from "../core/words.ts";
+import { invalid, MANIFEST_LIMITS, type Placed, tooDeep, tooManyBytes } from "./tree.ts";
+
+export interface Parsed {
+  root: ParsedNode | null;
+  text: string;
+  at(offset: number): Placed;
+}
+
+const MISDECODED = /^(ï»¿|ÿþ|þÿ)|[\0\uFFFD]/;
+const CONTROL = /[^\t\n -\uFFFF]/;
+
+/** Slips that the parser trips over only some lines later. They are looked for once it has failed. */
+const SLIPS: [RegExp, string][] = [
+  [/^ *```/m, "is a Markdown fence; remove it"],
+  [/^[ \t]*\/[/*]/m, 'starts a comment that YAML and JSON do not have; use "#"'],
+  [/:\u00A0/, "has a no-break space; use an ordinary one"],
+];
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function normalize(source: string): string {
+  const text = source
+    .replace(/^\uFEFF+/, "")
+    .replace(/\r+\n?/g, (run) => (run.endsWith("\n") ? "\n" : "\n".repeat(run.length)));
+  // In JSON a raw tab is always white space, while YAML refuses it in some places.
+  return text.includes("\t") && isJson(text) ? text.replaceAll("\t", " ") : text;
+}
+
+function checkCharacters({ text, at }: Omit<Parsed, "root">): void {
+  const misdecoded = MISDECODED.exec(text);
+  if (misdecoded) {
+    const problem = `${quote(misdecoded[0])} shows that the file was decoded with the wrong encoding; save it as UTF-8`;
+    throw invalid(at(misdecoded.index), problem);
+  }
+  const control = CONTROL.exec(text);
+  if (control) throw invalid(at(control.index), `${quote(control[0])} is a control character; remove it`);
+}
+
+/**
+ * The lexer sees each variable without its braces, which would end a flow mapping. The parser gets the same
+ * stretches of the real text. Taking one token at a time also stops deep nesting before anything recurses into it.
+ */
+function* tokensOf({ text, at }: Omit<Parsed, "root">): Generator<CST.Token> {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text.replace(/\$\{(\w+)\}/g, "$$_$1_"))) {
+    const { offset } = parser;
+    for (const token of parser.next(lexeme.includes("$") ? text.slice(offset, offset + lexeme.length) : lexeme)) {
+      if (token.type === "error") throw syntaxError({ text, at }, token.offset, token.message);
+      yield token;
+    }
+    // The stack also holds the document and the scalar at hand.
+    if (parser.stack.length > MANIFEST_LIMITS.depth + 2) throw tooDeep(at(offset));
+  }
+  yield* parser.end();
+}
+
+function fixFor(line: string, code: YAMLError["code"] | undefined): string {
+  if (code === "TAB_AS_INDENT" || /^ *\t/.test(line)) return "indent with spaces";
+  if (/\$\{(?!\w+\})/.test(line)) return `write a variable as \${NAME}`;
+  if (code === "BAD_DQ_ESCAPE") return "double the backslash, or use single quotes";
+  if (code === "MISSING_CHAR") return "look for a missing quote, comma, bracket or colon here or above";
+  return "check the indentation and brackets, and put quotes around a value that holds punctuation";
+}
+
+function syntaxError({ text, at }: Omit<Parsed, "root">, offset: number, message: string, code?: YAMLError["code"]) {
+  for (const [pattern, problem] of SLIPS) {
+    const slip = pattern.exec(text);
+    if (slip) return invalid(at(slip.index), `${quote(slip[0].trimStart())} ${problem}`);
+  }
+  const [line = ""] = text.slice(text.slice(0, offset).lastIndexOf("\n") + 1).split("\n", 1);
+  const shown = quote(line.trim().slice(0, 80));
+  return invalid(
+    at(offset),
+    `cannot read ${shown} (${quote(message.slice(0, 120)).slice(1, -1)}); ${fixFor(line, code)}`,
+  );
+}
+
+function composerFor(file: Omit<Parsed, "root">): Composer {
+  // The library's own check for duplicate keys is quadratic.
+  const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false, resolveKnownTags: false });
+  let first: Error | undefined;
+  // It has no setting to stop at the first error, and collecting one for each character takes seconds.
+  function onError(
+    where: number | number[] | { offset: number },
+    code: YAMLError["code"],
+    message: string,
+    warning?: boolean,
+  ) {
+    if (warning) return;
+    const offset = typeof where === "number" ? where : Array.isArray(where) ? where[0] : where.offset;
+    first ??= syntaxError(file, offset ?? 0, message, code);
+    throw first;
+  }
+  Object.assign(composer, { onError });
+  return composer;
+}
+
+/** Parses one YAML or JSON document, leaving every scalar as text. */
+export function parseText(source: string): Parsed {
+  if (source.length > MANIFEST_LIMITS.bytes || utf8Length(source) > MANIFEST_LIMITS.bytes) throw tooManyBytes();
+  const text = normalize(source);
+  const lines = new LineCounter();
+  lines.addNewLine(0);
+  for (const { index } of text.matchAll(/\n/g)) lines.addNewLine(index + 1);
+  const file = { text, at: (offset: number) => ({ place: `line ${lines.linePos(offset).line}` }) };
+  checkCharacters(file);
+
+  let root: ParsedNode | null = null;
+  for (const { errors, contents, range } of composerFor(file).compose(tokensOf(file))) {
+    const [error] = errors;
+    if (error) throw syntaxError(file, error.pos[0], error.message, error.code);
+    // A stray "---" opens a document with nothing in it.
+    if (!contents || contents.range[0] === contents.range[1]) continue;
+    if (root) throw invalid(file.at(range[0]), 'a second document starts here; remove the "---", or use two files');
+    root = contents;
+  }
+  return { ...file, root };
+}

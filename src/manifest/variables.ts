@@ -1,0 +1,42 @@
+import type { Maybe } from "../core/manifest/manifest.ts";
+import { quote } from "../core/words.ts";
+import { invalid, MANIFEST_LIMITS, type Scalar } from "./tree.ts";
+
+export type Variables = ReadonlyMap<string, string>;
+
+const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?/g;
+const ESCAPE = "$${";
+
+/** One pass, so that a variable's own text is never expanded. */
+export function fill(scalar: Scalar, variables: Variables): Maybe<string> {
+  const unknown = new Set<string>();
+  let length = scalar.text.length;
+  const text = scalar.text.replace(REFERENCE, (match, name: string | undefined) => {
+    if (match === ESCAPE) return "${";
+    if (name === undefined) {
+      const fix = `write \${NAME} with letters, digits and "_" and no default, or "${ESCAPE}" for the text "\${"`;
+      throw invalid(scalar, `${quote(scalar.text)} holds a malformed variable; ${fix}`);
+    }
+    const value = variables.get(name);
+    if (value === undefined) unknown.add(name);
+    length += (value ?? "").length - match.length;
+    if (length > MANIFEST_LIMITS.value) {
+      throw invalid(
+        scalar,
+        `${quote(scalar.text)} grows past ${MANIFEST_LIMITS.value} characters; shorten ${quote(name)}`,
+      );
+    }
+    return value ?? "";
+  });
+  return unknown.size > 0 ? { unknown: [...unknown] } : text;
+}
+
+export function keyText(key: Scalar): string {
+  return key.text.replace(REFERENCE, (match) => {
+    if (match === ESCAPE) return "${";
+    throw invalid(
+      key,
+      `the key ${quote(key.text)} holds a variable, and variables fill values only; write the key out`,
+    );
+  });
+}

@@ -1,0 +1,64 @@
+import { eq, sql } from "drizzle-orm";
+import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
+import type { ShardAddress } from "../../core/executions/shards.ts";
+import type { ShardRecord } from "../../core/stored/backup.ts";
+import { inPageAfter } from "../../store/row-pages.ts";
+import { executions, watchers } from "./schema.ts";
+import type { ShardStore } from "./store.ts";
+
+export interface ShardPosition {
+  row: number;
+  watch: number;
+}
+
+export interface ShardPage {
+  records: ShardRecord[];
+  next?: ShardPosition;
+}
+
+function lastWatchIn(db: DrizzleSqliteDODatabase): number {
+  return db.all<{ seq: number }>(sql`SELECT seq FROM sqlite_sequence WHERE name = 'watchers'`)[0]?.seq ?? 0;
+}
+
+export function exportShard(
+  storage: DurableObjectStorage,
+  { namespace, shard }: ShardAddress,
+  after: ShardPosition = { row: 0, watch: 0 },
+): ShardPage {
+  const db = drizzle(storage);
+  const held = db.select().from(executions).where(inPageAfter(executions, after.row)).orderBy(executions.row).all();
+  const watching = db.select().from(watchers).where(inPageAfter(watchers, after.watch)).orderBy(watchers.watch).all();
+  const records = [
+    ...held.map(({ state }): ShardRecord => ({ kind: "execution", row: { namespace, execution: state } })),
+    ...watching.map((watcher): ShardRecord => ({ kind: "watcher", row: { namespace, watcher } })),
+  ];
+  const next = { row: held.at(-1)?.row ?? after.row, watch: watching.at(-1)?.watch ?? after.watch };
+  // A page that is followed by nothing ends the shard, or steady starts would keep an export going for ever.
+  const hasMore =
+    db.select().from(executions).where(sql`rowid > ${next.row}`).limit(1).all().length > 0 ||
+    db.select().from(watchers).where(sql`rowid > ${next.watch}`).limit(1).all().length > 0;
+  if (hasMore) return { records, next };
+  const lastWatch = lastWatchIn(db);
+  if (lastWatch > 0) records.push({ kind: "shard", row: { namespace, shard, lastWatch } });
+  return { records };
+}
+
+/** What is stored already stays, so a page that comes twice or late changes nothing. */
+export function importShard(storage: DurableObjectStorage, store: ShardStore, records: ShardRecord[]): void {
+  const db = drizzle(storage);
+  store.transaction(() => {
+    for (const { kind, row } of records) {
+      if (kind === "execution") {
+        // An id that was pruned and started again during the export is in the file twice.
+        const before = store.find(row.execution.id);
+        if (!before || before.startedAt < row.execution.startedAt) store.save(before, row.execution);
+      } else if (kind === "watcher") {
+        store.watchers.restore(row.watcher);
+      } else if (lastWatchIn(db) < row.lastWatch) {
+        // SQLite remembers the highest number that the table has held.
+        db.insert(watchers).values({ watch: row.lastWatch, owner: "", shard: 0 }).run();
+        db.delete(watchers).where(eq(watchers.watch, row.lastWatch)).run();
+      }
+    }
+  });
+}

@@ -1,0 +1,110 @@
+import { z } from "zod";
+import { type ShardAddress, shardOf } from "../../core/executions/shards.ts";
+import { Refusal, unwrap } from "../../core/refusal.ts";
+import {
+  type BackupRecord,
+  isFleetRecord,
+  isShardRecord,
+  isTableRecord,
+  type ShardRecord,
+} from "../../core/stored/backup.ts";
+import type { ImportProgress } from "../../core/stored/format.ts";
+import { quote } from "../../core/words.ts";
+import { AllShards } from "../../objects/all-shards.ts";
+import { deploymentStub, type Env, shardStub } from "../../objects/env.ts";
+import { inGroups } from "../../objects/in-groups.ts";
+import { keptShardCount } from "../../objects/shard-count.ts";
+import { type Database, openDatabase } from "../../store/database.ts";
+import { checkImported, finishImport, importProgress, shardCountsOf, storePage, unusable } from "./fill-tables.ts";
+import { deploymentsAfter, shardedNamespaceAfter } from "./read-tables.ts";
+
+const WOKEN_AT_ONCE = 100;
+
+function homeOf({ kind, row }: ShardRecord, shardCount: number | null | undefined): ShardAddress {
+  const { namespace } = row;
+  const named = kind === "shard" ? row.shard : kind === "watcher" ? row.watcher.shard : 0;
+  if (!shardCount || named >= shardCount) throw unusable(`names a shard that namespace ${quote(namespace)} lacks`);
+  if (kind === "shard") return { namespace, shard: row.shard };
+  return { namespace, shard: shardOf(kind === "execution" ? row.execution.id : row.watcher.owner, shardCount) };
+}
+
+/** Groups records by the object that holds them, and keeps their order. */
+function byHome<Item, Home>(items: Item[], home: (item: Item) => Home): { home: Home; items: Item[] }[] {
+  const groups = new Map<string, { home: Home; items: Item[] }>();
+  for (const item of items) {
+    const at = home(item);
+    const group = groups.get(JSON.stringify(at)) ?? { home: at, items: [] };
+    groups.set(JSON.stringify(at), group);
+    group.items.push(item);
+  }
+  return [...groups.values()];
+}
+
+async function fillObjects(env: Env, db: Database, records: BackupRecord[]): Promise<void> {
+  const held = records.filter(isShardRecord);
+  const counts = await shardCountsOf(db, [...new Set(held.map(({ row }) => row.namespace))]);
+  for (const { kind, row } of records) if (kind === "namespace") counts.set(row.name, row.shardCount);
+  const shards = byHome(held, (record) => homeOf(record, counts.get(record.row.namespace)));
+  const fleets = byHome(records.filter(isFleetRecord), ({ row: { namespace, deploymentName } }) => ({
+    namespace,
+    deploymentName,
+  }));
+  await inGroups(shards, async ({ home, items }) => unwrap(await shardStub(env, home).importPage(home, items)));
+  await inGroups(fleets, async ({ home, items }) => unwrap(await deploymentStub(env, home).importFleet(home, items)));
+}
+
+/** A page that does not start where the import stands is passed over, and the answer says where that is. */
+export async function importPage(
+  env: Env,
+  checksum: string,
+  from: number,
+  records: BackupRecord[],
+): Promise<ImportProgress> {
+  const db = openDatabase(env.DB);
+  const before = await importProgress(db, checksum);
+  if (before.finished || before.loaded !== from) return before;
+  const loaded = from + records.length;
+  if (loaded > before.total) {
+    throw new Refusal("INVALID_ARGUMENT", `The import began with ${before.total} records. Send no more than that.`);
+  }
+  // Objects take a page twice without harm, so they go first and the position moves last.
+  await fillObjects(env, db, records);
+  if (await storePage(db, from, loaded, records.filter(isTableRecord))) return { loaded, finished: false };
+  const after = await importProgress(db, checksum);
+  if (after.loaded === from) throw unusable(`holds a row twice, the second among records ${from + 1} to ${loaded}`);
+  return after;
+}
+
+export const FinishCursor = z.strictObject({ deployments: z.int().min(0), namespaces: z.int().min(0) });
+export type FinishCursor = z.infer<typeof FinishCursor>;
+
+/** Arms a page of objects' alarms. They ring in vain until the server opens, so no cut can leave one unarmed. */
+async function wakePage(env: Env, db: Database, cursor: FinishCursor): Promise<FinishCursor | undefined> {
+  const page = await deploymentsAfter(db, cursor.deployments, WOKEN_AT_ONCE);
+  await inGroups(page, async ({ address }) => unwrap(await deploymentStub(env, address).review(address)));
+  const sharded = await shardedNamespaceAfter(db, cursor.namespaces);
+  if (sharded) {
+    await keptShardCount(env, sharded.namespace, sharded.shardCount);
+    await new AllShards(env, sharded.namespace, sharded.shardCount).ask((shard, at) => shard.review(at));
+  }
+  if (page.length === 0 && !sharded) return undefined;
+  return { deployments: page.at(-1)?.place ?? cursor.deployments, namespaces: sharded?.place ?? cursor.namespaces };
+}
+
+export async function finishPage(
+  env: Env,
+  checksum: string,
+  cursor: FinishCursor | undefined,
+  now: number,
+): Promise<ImportProgress & { next?: FinishCursor }> {
+  const db = openDatabase(env.DB);
+  const { loaded, total, finished } = await importProgress(db, checksum);
+  if (finished) return { loaded, finished };
+  if (loaded < total) {
+    throw new Refusal("INVALID_ARGUMENT", `Only ${loaded} of ${total} records have arrived. Send the rest first.`);
+  }
+  if (!cursor) await checkImported(db);
+  const next = await wakePage(env, db, cursor ?? { deployments: 0, namespaces: 0 });
+  if (!next) await finishImport(db, now);
+  return { loaded, finished: !next, next };
+}

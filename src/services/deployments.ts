@@ -1,0 +1,67 @@
+import type { Result } from "../core/changes/decide.ts";
+import { type DeploymentAddress, findVersion, hasQueue } from "../core/deployment/deployment.ts";
+import type { Overview } from "../core/deployment/status.ts";
+import type { VersionDescription } from "../core/deployment/version-description.ts";
+import type { PinCount } from "../core/executions/pins.ts";
+import type { Report } from "../core/fleet/report.ts";
+import { type Outcome, unwrap } from "../core/refusal.ts";
+import type { ChangeRequest } from "../objects/deployment/writer.ts";
+import { deploymentStub } from "../objects/env.ts";
+import { type Edge, followed } from "./edge.ts";
+import { allShards } from "./executions/shards.ts";
+
+const MOST_READS = 3;
+
+/** Counts pins and then describes. A version that drained between the two would show both, so it is read again. */
+async function withPins<T>(
+  edge: Edge,
+  { namespace, ...filter }: DeploymentAddress & { buildId?: string },
+  describe: (pins: PinCount[]) => Promise<Outcome<T>>,
+  versionsIn: (description: T) => VersionDescription[],
+): Promise<T> {
+  const shards = await allShards(edge, namespace);
+  for (let reads = 1; ; reads++) {
+    const description = unwrap(await describe(await shards.countPins(filter)));
+    const isTorn = versionsIn(description).some((one) => one.version.status === "DRAINED" && one.openExecutions > 0);
+    if (!isTorn || reads === MOST_READS) return description;
+  }
+}
+
+export const deploymentStatus = (edge: Edge, address: DeploymentAddress): Promise<Overview> =>
+  withPins(
+    edge,
+    address,
+    (pins) => deploymentStub(edge.env, address).overview(address, pins),
+    ({ versions }) => versions,
+  );
+
+export function versionDescription(
+  edge: Edge,
+  address: DeploymentAddress,
+  buildId: string,
+): Promise<VersionDescription> {
+  const describe = (pins: PinCount[]) => deploymentStub(edge.env, address).describeVersion(address, buildId, pins);
+  return withPins(edge, { ...address, buildId }, describe, (description) => [description]);
+}
+
+export const changeDeployment = async (
+  edge: Edge,
+  address: DeploymentAddress,
+  request: ChangeRequest,
+): Promise<Result> => unwrap(await followed(edge, deploymentStub(edge.env, address).change(address, request)));
+
+/** Hands a poller's report to its deployment, with what this edge has cached of that deployment. */
+export async function sendReport(
+  edge: Edge,
+  address: DeploymentAddress,
+  report: Report,
+  keyName: string,
+): Promise<void> {
+  const { env, cache, access } = edge;
+  const { buildId, queue } = report;
+  const namespaceOptions = (await cache.table(access, address.namespace)).value.settings.options;
+  const { state, stamp } = (await cache.deployment(access, address)).value;
+  const knowsPoller = buildId === null ? state.created !== null : hasQueue(findVersion(state, buildId), queue);
+  const heartbeat = { report, keyName, edge: { stamp, namespaceOptions, knowsPoller } };
+  if (unwrap(await deploymentStub(env, address).heartbeat(address, heartbeat)).stamp !== stamp) cache.invalidate();
+}

@@ -1,0 +1,175 @@
+import type { Execution, Tie } from "../../core/executions/execution.ts";
+import { wavesOf } from "../../core/executions/generations.ts";
+import {
+  checkOwner,
+  inheritsOwnerAgain,
+  MOST_OWNERS,
+  type Owners,
+  ownerGivenBy,
+  ownerOf,
+} from "../../core/executions/owners.ts";
+import { shardOf } from "../../core/executions/shards.ts";
+import { notFound } from "../../core/executions/step.ts";
+import { type Outcome, refusedBy, unwrap } from "../../core/refusal.ts";
+import { shardStub } from "../../objects/env.ts";
+import type { Answered, Item } from "../../objects/shard/batch.ts";
+import type { ShardCall } from "../../objects/shard/object.ts";
+import type { Watcher } from "../../objects/shard/watchers.ts";
+import { asRefusal } from "../../store/database.ts";
+import type { Edge } from "../edge.ts";
+import { shardCountForStart, shardCountOf } from "./shards.ts";
+
+export const shardCall = ({ cache }: Edge, namespace: string, shard: number): ShardCall => ({
+  namespace,
+  shard,
+  journal: cache.sequence,
+});
+
+const parentOf = ({ command }: Item): string | undefined => (command.type === "start" ? command.parentId : undefined);
+
+/** The execution that must be read before an item is sent: its parent, or itself to learn its parent's owner. */
+const sourceOf = (item: Item): string | undefined => (inheritsOwnerAgain(item.command) ? item.id : parentOf(item));
+
+const watcherKey = ({ shard, owner }: Watcher): string => `${shard}:${owner}`;
+
+interface Ready {
+  at: number;
+  item: Item;
+  owner: string | null;
+}
+
+/** Sends commands to their shards, in one call a shard. A shard that fails takes only its own commands with it. */
+class Dispatch {
+  readonly #edge: Edge;
+  readonly #namespace: string;
+  readonly #shardCount: number;
+  readonly outcomes: Outcome<Answered>[] = [];
+
+  constructor(edge: Edge, namespace: string, shardCount: number) {
+    this.#edge = edge;
+    this.#namespace = namespace;
+    this.#shardCount = shardCount;
+  }
+
+  async send(entries: [at: number, item: Item][]): Promise<void> {
+    const sources = await this.#findOpen(entries.flatMap(([, item]) => sourceOf(item) ?? []));
+    const ready = entries.flatMap(([at, item]): Ready | [] => {
+      const source = sources.get(sourceOf(item));
+      if (source && "refused" in source) {
+        this.outcomes[at] = source;
+        return [];
+      }
+      const command =
+        source && item.command.type === "start" ? { ...item.command, parent: source.value } : item.command;
+      return { at, item: { ...item, command }, owner: ownerGivenBy(command, source?.value) };
+    });
+    await this.#tieToOwners(ready);
+    await this.#eachShard(
+      ready,
+      ({ item }) => item.id,
+      async (call, group) => {
+        const items = group.map(({ item }) => item);
+        const outcomes = unwrap(await shardStub(this.#edge.env, call).run(call, items));
+        for (const [index, outcome] of outcomes.entries()) this.outcomes[group[index]?.at ?? -1] = outcome;
+      },
+      ({ at }, refused) => {
+        this.outcomes[at] = refused;
+      },
+    );
+  }
+
+  /** Gives each command that names an owner its tie, or the reason why it can have none. */
+  async #tieToOwners(ready: Ready[]): Promise<void> {
+    const dependants = ready.flatMap(({ item, owner }) =>
+      owner === null ? [] : { item, owner, shard: shardOf(item.id, this.#shardCount) },
+    );
+    const owners: Owners = new Map();
+    const ties = new Map<string, Tie>();
+    await this.#eachShard(
+      [...new Map(dependants.map(({ owner, shard }) => [watcherKey({ owner, shard }), { owner, shard }])).values()],
+      ({ owner }) => owner,
+      async (call, group) => {
+        const watched = unwrap(await shardStub(this.#edge.env, call).watch(call, group));
+        for (const { shard, ...tie } of watched.ties) ties.set(watcherKey({ shard, ...tie }), tie);
+        for (const open of watched.open) owners.set(open.id, { value: ownerOf(open) });
+      },
+      ({ owner }, refused) => owners.set(owner, refused),
+    );
+    await this.#climb(owners, new Set(dependants.map(({ owner }) => owner)));
+    for (const { item, owner, shard } of dependants) {
+      const { id, command } = item;
+      if (command.type !== "start" && command.type !== "update") continue;
+      try {
+        checkOwner(owners, id, owner);
+        const tie = ties.get(watcherKey({ owner, shard }));
+        item.command = { ...command, tie: tie && { value: tie } };
+        // Later items must see this one. A start leaves an open execution as it is.
+        if (!owners.has(id)) owners.set(id, { value: owner });
+      } catch (error) {
+        item.command = { ...command, tie: refusedBy(error) };
+      }
+    }
+  }
+
+  /** Adds the owners' own owners, a level at a time. */
+  async #climb(owners: Owners, asked: Set<string>): Promise<void> {
+    let level = [...owners.values()];
+    for (let height = 1; height < MOST_OWNERS && level.length > 0; height++) {
+      const ids = level.flatMap((one) => ("value" in one ? (one.value ?? []) : [])).filter((id) => !asked.has(id));
+      const found = await this.#findOpen(ids);
+      level = [];
+      for (const id of ids) {
+        asked.add(id);
+        const open = found.get(id);
+        if (!open) continue;
+        const owner = "value" in open ? { value: ownerOf(open.value) } : open;
+        owners.set(id, owner);
+        level.push(owner);
+      }
+    }
+  }
+
+  async #findOpen(ids: string[]): Promise<Map<string | undefined, Outcome<Execution>>> {
+    const found = new Map<string | undefined, Outcome<Execution>>();
+    await this.#eachShard(
+      [...new Set(ids)],
+      (id) => id,
+      async (call, group) => {
+        for (const value of unwrap(await shardStub(this.#edge.env, call).findOpen(call, group)))
+          found.set(value.id, { value });
+      },
+      (id, refused) => found.set(id, refused),
+    );
+    return found;
+  }
+
+  async #eachShard<T>(
+    things: T[],
+    idOf: (thing: T) => string,
+    send: (call: ShardCall, group: T[]) => Promise<void>,
+    fail: (thing: T, refused: ReturnType<typeof refusedBy>) => void,
+  ): Promise<void> {
+    const groups = Map.groupBy(things, (thing) => shardOf(idOf(thing), this.#shardCount));
+    await Promise.all(
+      [...groups].map(([shard, group]) =>
+        send(shardCall(this.#edge, this.#namespace, shard), group).catch((error) => {
+          const refused = refusedBy(asRefusal(error));
+          for (const thing of group) fail(thing, refused);
+        }),
+      ),
+    );
+  }
+}
+
+export async function runCommands(edge: Edge, namespace: string, items: Item[]): Promise<Outcome<Answered>[]> {
+  const waves = wavesOf(items.map((item) => ({ id: item.id, parentId: parentOf(item) })));
+  const starts = items.some(({ command }) => command.type === "start");
+  const shardCount = await (starts ? shardCountForStart : shardCountOf)(edge, namespace);
+  if (shardCount === null) return items.map(({ id }) => refusedBy(notFound(id)));
+  const dispatch = new Dispatch(edge, namespace, shardCount);
+  for (const wave of waves) {
+    const members = new Set(wave);
+    await dispatch.send([...items.entries()].filter(([at]) => members.has(at)));
+  }
+  return dispatch.outcomes;
+}

@@ -1,0 +1,78 @@
+import type { WireRollout } from "../../contract/rollout.ts";
+import type { StatusAnswer } from "../../contract/status.ts";
+import { ROLLOUT_STATES } from "../../core/rollout/rollout.ts";
+import type { Family, Labels } from "./exposition.ts";
+import type { Scrape } from "./scrape.ts";
+
+type Labelled<Subject> = (readonly [Labels, Subject])[];
+
+const gauge = <Subject>(
+  name: string,
+  help: string,
+  subjects: Labelled<Subject>,
+  read: (subject: Subject) => number,
+): Family => ({
+  name: `rampline_${name}`,
+  type: "gauge",
+  help,
+  samples: subjects.map(([labels, subject]) => [labels, read(subject)]),
+});
+
+const byBuild = <Build extends { buildId: string }>(
+  statuses: Labelled<StatusAnswer>,
+  buildsOf: (status: StatusAnswer) => Build[],
+): Labelled<Build> =>
+  statuses.flatMap(([labels, status]) =>
+    buildsOf(status).map((one) => [{ ...labels, build: one.buildId }, one] as const),
+  );
+
+function buildFamilies(statuses: Labelled<StatusAnswer>): Family[] {
+  const versions = byBuild(statuses, (status) => status.versions);
+  const loads = byBuild(statuses, (status) => [...status.versions, { ...status.unversioned, buildId: "" }]);
+  const pinned = byBuild(statuses, (status) => [
+    ...status.versions,
+    ...status.deletedVersions.map((deleted) => ({ ...deleted, openExecutions: deleted.stranded })),
+  ]);
+  const outcomes = loads.flatMap(([labels, load]) =>
+    Object.entries(load.outcomes).map(([outcome, count]) => [{ ...labels, outcome }, count] as const),
+  );
+  return [
+    gauge("build_share_percent", "The build's percentage of new work.", loads, (load) => load.share),
+    gauge("build_pollers", "Live pollers.", loads, (load) => load.pollers),
+    gauge("build_backlog_tasks", "Unfinished tasks in the build's lanes.", loads, (load) => load.backlog),
+    gauge("build_open_executions", "Open executions pinned to the build.", pinned, (one) => one.openExecutions),
+    gauge("build_stranded_executions", "Those of them with no live poller.", pinned, (one) => one.stranded),
+    gauge("build_safe_to_stop", "1 if the build's workers can be stopped.", versions, (one) => Number(one.safeToStop)),
+    { ...gauge("build_tasks_total", "Outcomes that pollers reported.", outcomes, Number), type: "counter" },
+  ];
+}
+
+function rolloutFamilies(rollouts: Labelled<WireRollout>): Family[] {
+  const states = rollouts.flatMap(([labels, rollout]) =>
+    ROLLOUT_STATES.map((state) => [{ ...labels, state }, state === rollout.state] as const),
+  );
+  return [
+    gauge("rollout_state", "1 for the state of the latest rollout.", states, Number),
+    gauge("rollout_step", "The rollout's step, from 1.", rollouts, ({ step }) => step + 1),
+    gauge("rollout_steps", "How many steps the rollout has.", rollouts, ({ steps }) => steps.length),
+    gauge(
+      "rollout_likelihood_ratio",
+      "The evidence against the canary.",
+      rollouts,
+      ({ evidence }) => evidence.likelihoodRatio,
+    ),
+  ];
+}
+
+export function familiesOf({ deployments, omitted }: Scrape): Family[] {
+  const all = deployments.map(
+    ({ namespace, deploymentName, status }) => [{ namespace, deployment: deploymentName }, status] as const,
+  );
+  const statuses = all.flatMap(([labels, status]) => (status ? [[labels, status] as const] : []));
+  return [
+    gauge("deployments_omitted", "Deployments that did not fit this scrape.", [[{}, omitted]], Number),
+    gauge("deployment_up", "1 if the deployment could be read.", all, (status) => (status ? 1 : 0)),
+    ...buildFamilies(statuses),
+    ...rolloutFamilies(byBuild(statuses, ({ rollout }) => (rollout ? [rollout] : []))),
+  ];
+}

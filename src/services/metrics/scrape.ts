@@ -1,0 +1,45 @@
+import { type StatusAnswer, spellStatus } from "../../contract/status.ts";
+import type { DeploymentAddress } from "../../core/deployment/deployment.ts";
+import { matchesPin } from "../../core/executions/pins.ts";
+import { unwrap } from "../../core/refusal.ts";
+import { AllShards } from "../../objects/all-shards.ts";
+import { deploymentStub } from "../../objects/env.ts";
+import { inGroups } from "../../objects/in-groups.ts";
+import { allDeployments } from "../../store/all-deployments.ts";
+import type { Clock } from "../../store/clock.ts";
+import { openDatabase } from "../../store/database.ts";
+import type { Edge } from "../edge.ts";
+import { SCRAPE_CALLS, type ScrapedNamespace, withinScrape } from "./budget.ts";
+
+export interface Scrape {
+  /** One that could not be read has no status. */
+  deployments: (DeploymentAddress & { status?: StatusAnswer })[];
+  omitted: number;
+}
+
+/** Well under Prometheus's default timeout of 10 s. */
+const PATIENCE_MS = 3000;
+
+/** `undefined` if the work fails or hangs. */
+const attempt = <T>(clock: Clock, work: Promise<T>): Promise<T | undefined> =>
+  clock.within(PATIENCE_MS, work).catch(() => undefined);
+
+async function scrapeNamespace({ env, clock }: Edge, scraped: ScrapedNamespace): Promise<Scrape["deployments"]> {
+  const { namespace, shardCount, deploymentNames } = scraped;
+  const pins = await attempt(clock, new AllShards(env, namespace, shardCount).countPins({}));
+  return inGroups(deploymentNames, async (deploymentName) => {
+    const address = { namespace, deploymentName };
+    // Without its pins a build could pass for safe to stop.
+    if (!pins) return address;
+    const own = pins.filter(({ pin }) => matchesPin({ deploymentName }, pin));
+    const overview = await attempt(clock, deploymentStub(env, address).overview(address, own).then(unwrap));
+    return { ...address, status: overview && spellStatus(overview) };
+  });
+}
+
+/** A `null` namespace stands for them all. */
+export async function scrape(edge: Edge, namespace: string | null): Promise<Scrape> {
+  const { first, total } = await allDeployments(openDatabase(edge.env.DB), namespace, SCRAPE_CALLS);
+  const deployments = (await inGroups(withinScrape(first), (one) => scrapeNamespace(edge, one))).flat();
+  return { deployments, omitted: total - deployments.length };
+}

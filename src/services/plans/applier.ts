@@ -1,0 +1,76 @@
+import { prerequisiteDeferral } from "../../core/manifest/planning.ts";
+import { sameOptions } from "../../core/options.ts";
+import type { Refusal } from "../../core/refusal.ts";
+import { asRefusal, openDatabase } from "../../store/database.ts";
+import { setNamespaceOptions, type Write } from "../../store/namespaces.ts";
+import { changeDeployment } from "../deployments.ts";
+import type { Edge } from "../edge.ts";
+import { followed } from "../edge.ts";
+import { reviewDeadlines } from "../options.ts";
+import type { Plan, Step } from "./planner.ts";
+
+export interface Applying {
+  write: Write;
+  deferralAllowed: boolean;
+  /** Each deployment must still be as the plan found it. */
+  exactly: boolean;
+}
+
+export interface Progress {
+  /** The part of the plan that was carried out. */
+  done: Plan;
+  stopped?: { at: string | null; refusal: Refusal };
+}
+
+/** Each part has a receipt of its own, since nothing across deployments is atomic. */
+const writeFor = ({ author, key }: Write, part: string): Write => ({
+  author,
+  key: key && { ...key, scope: key.scope + JSON.stringify(part) },
+});
+
+async function carryOut(
+  edge: Edge,
+  namespace: string,
+  step: Step,
+  { write, deferralAllowed, exactly }: Applying,
+): Promise<Step> {
+  const { spec, run } = step;
+  // With a request id, a part with nothing left to do may have been done by an earlier attempt, which the object recalls.
+  if (!run || (run.result.changes.length === 0 && !write.key)) return step;
+  const command = {
+    ...run.command,
+    deferSeconds: deferralAllowed ? spec.deferSeconds : null,
+    expect: exactly ? run.result.applied?.fingerprint : undefined,
+  };
+  const address = { namespace, deploymentName: spec.name };
+  const result = await changeDeployment(edge, address, { ...writeFor(write, spec.name), command });
+  return { ...step, run: { command, result }, deferral: prerequisiteDeferral(result.applied) };
+}
+
+/** The namespace's options go last, so that each deployment is decided under the options that its plan saw. */
+export async function applyPlan(edge: Edge, plan: Plan, applying: Applying): Promise<Progress> {
+  const { namespace, manifest, options } = plan;
+  const steps: Step[] = [];
+  let after = options.before;
+  try {
+    for (const step of plan.steps) steps.push(await carryOut(edge, namespace, step, applying));
+    if (!sameOptions(options.before, options.after)) {
+      const db = openDatabase(edge.env.DB);
+      await followed(
+        edge,
+        setNamespaceOptions(db, namespace, manifest.options, writeFor(applying.write, ""), edge.clock.now()),
+      );
+      after = options.after;
+    }
+    const patches = [manifest, ...manifest.deployments].map((part) => part.options);
+    const touched = {
+      set: Object.assign({}, ...patches.map(({ set }) => set)),
+      unset: patches.flatMap(({ unset }) => unset),
+    };
+    await reviewDeadlines(edge, namespace, touched);
+    return { done: { ...plan, steps } };
+  } catch (error) {
+    const stopped = { at: plan.steps[steps.length]?.spec.name ?? null, refusal: asRefusal(error) };
+    return { done: { ...plan, steps, options: { ...options, after } }, stopped };
+  }
+}

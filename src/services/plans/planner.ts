@@ -1,0 +1,164 @@
+import type { CommandOf } from "../../core/changes/command.ts";
+import type { Result } from "../../core/changes/decide.ts";
+import type { Ownership } from "../../core/deployment/dependants.ts";
+import type { Author } from "../../core/deployment/history.ts";
+import type { DeploymentSpec, Manifest } from "../../core/manifest/manifest.ts";
+import {
+  type Deferral,
+  deletedWithOf,
+  namespaceDeferral,
+  ownDeferral,
+  ownerDeferral,
+  ownersFirst,
+  ownershipAfter,
+  prerequisiteDeferral,
+  wantedOf,
+} from "../../core/manifest/planning.ts";
+import { type Options, patchOptions } from "../../core/options.ts";
+import { GRPC, REASONS, Refusal } from "../../core/refusal.ts";
+import { listSome, quote } from "../../core/words.ts";
+import { deploymentStub } from "../../objects/env.ts";
+import { inGroups } from "../../objects/in-groups.ts";
+import { openDatabase } from "../../store/database.ts";
+import { loadNamespace } from "../../store/namespaces.ts";
+import { loadOwnership } from "../../store/ownership.ts";
+import type { Edge } from "../edge.ts";
+
+export interface PlanFlags {
+  deferralAllowed: boolean;
+  releaseHold: boolean;
+  allowNoPollers: boolean;
+}
+
+/** What is to happen to one deployment. */
+export interface Step {
+  spec: DeploymentSpec;
+  /** What apply sends, and how that turned out in a dry run or in earnest. Absent if nothing can be sent. */
+  run?: { command: CommandOf<"apply">; result: Result };
+  deferral?: Deferral;
+  /** For a deferred deployment with `planWhenDeferred`. */
+  preview?: Result;
+}
+
+export interface Plan {
+  namespace: string;
+  manifest: Manifest;
+  /** In the order of applying: a deferred deployment comes before those that wait for it. */
+  steps: Step[];
+  options: { before: Options; after: Options; deferral?: Deferral };
+  ownership: Ownership;
+}
+
+const NO_OWNERSHIP: Ownership = { deployments: new Map(), versions: [], inherited: null };
+
+/** Asks each deployment's own object for a dry run, so that a plan cannot differ from what apply does. */
+export class Planner {
+  readonly #edge: Edge;
+  readonly #namespace: string;
+  readonly #flags: PlanFlags;
+  readonly #author: Author;
+
+  constructor(edge: Edge, namespace: string, flags: PlanFlags, author: Author) {
+    this.#edge = edge;
+    this.#namespace = namespace;
+    this.#flags = flags;
+    this.#author = author;
+  }
+
+  async plan(manifest: Manifest): Promise<Plan> {
+    const [namespace, db] = [this.#namespace, openDatabase(this.#edge.env.DB)];
+    const provider = namespaceDeferral(manifest);
+    const ownership = ownershipAfter(provider ? NO_OWNERSHIP : await loadOwnership(db, namespace), manifest);
+    const steps = await this.#steps(manifest.deployments, ownership, provider);
+
+    const before = provider ? {} : (await loadNamespace(db, namespace)).options;
+    const { set, unset, unknowns } = manifest.options;
+    const hasOptions = Object.keys({ ...set, ...unknowns }).length + unset.length > 0;
+    const deferral = hasOptions ? (provider ?? ownDeferral(manifest)) : undefined;
+    const options = { before, after: deferral ? before : patchOptions(before, manifest.options), deferral };
+    this.#checkDeferrals(steps, deferral);
+    return { namespace, manifest, steps, options, ownership };
+  }
+
+  async #step(spec: DeploymentSpec, outer: Deferral | undefined, awaits: string | null): Promise<Step> {
+    const { allowNoPollers, releaseHold } = this.#flags;
+    const { deferSeconds, planWhenDeferred } = spec;
+    const command: CommandOf<"apply"> = {
+      type: "apply",
+      wanted: wantedOf(spec),
+      allowNoPollers,
+      releaseHold,
+      deferSeconds,
+      awaits,
+    };
+    const unknown = ownDeferral(spec);
+    if (!outer && !unknown) {
+      const result = await this.#dryRun(spec, command);
+      const deferral = prerequisiteDeferral(result.applied);
+      const preview = deferral && planWhenDeferred ? await this.#preview(spec, command) : undefined;
+      return { spec, run: { command, result }, deferral, preview };
+    }
+    if (!planWhenDeferred) return { spec, deferral: outer ?? unknown };
+    const tried = await this.#dryRun(spec, command).catch(unlessOutage);
+    return {
+      spec,
+      deferral: unknown ?? prerequisiteDeferral(tried?.applied) ?? outer,
+      preview: await this.#preview(spec, command),
+    };
+  }
+
+  /** As if its workers were there. What a guard would say of a build that has yet to poll means nothing. */
+  #preview(spec: DeploymentSpec, command: CommandOf<"apply">): Promise<Result | undefined> {
+    const wanted = { ...command.wanted, ignoreMissingTaskQueues: true };
+    return this.#dryRun(spec, { ...command, wanted, allowNoPollers: true, awaits: null }).catch(unlessOutage);
+  }
+
+  /** Owners go first, since a deferred one defers its dependants before anything is looked up for them. */
+  async #steps(specs: DeploymentSpec[], ownership: Ownership, provider: Deferral | undefined): Promise<Step[]> {
+    const steps = new Map<string | null, Step>();
+    const stepOf = (spec: DeploymentSpec): Promise<Step> => {
+      const owner = steps.get(deletedWithOf(ownership, spec.name));
+      if (provider || !owner?.deferral) return this.#step(spec, provider, null);
+      const { name } = owner.spec;
+      // The server cannot wait for a change that it was never given.
+      return owner.run ? this.#step(spec, undefined, name) : this.#step(spec, ownerDeferral(name), null);
+    };
+    for (const generation of ownersFirst(specs, ownership)) {
+      for (const step of await inGroups(generation, stepOf)) steps.set(step.spec.name, step);
+    }
+    return [...steps.values()];
+  }
+
+  #checkDeferrals(steps: Step[], ofOptions: Deferral | undefined): void {
+    const reasons = [
+      ...(ofOptions ? [`The namespace's options (${ofOptions.reason}): ${ofOptions.message}`] : []),
+      ...steps.flatMap(({ spec, deferral }) =>
+        deferral ? `${quote(spec.name)} (${deferral.reason}): ${deferral.message}` : [],
+      ),
+    ];
+    if (this.#flags.deferralAllowed || reasons.length === 0) return;
+    throw new Refusal(
+      "DEFERRAL_NOT_ALLOWED",
+      `Nothing was applied, because some of the manifest must wait. ${listSome(reasons, " ")} Supply what is missing, or set deferralAllowed to apply the rest.`,
+    );
+  }
+
+  async #dryRun({ name }: DeploymentSpec, command: CommandOf<"apply">): Promise<Result> {
+    const address = { namespace: this.#namespace, deploymentName: name };
+    const outcome = await deploymentStub(this.#edge.env, address).change(address, {
+      command,
+      author: this.#author,
+      dryRun: true,
+    });
+    if ("value" in outcome) return outcome.value;
+    throw new Refusal(
+      outcome.refused.reason,
+      `Nothing was applied, because of ${quote(name)}. ${outcome.refused.message}`,
+    );
+  }
+}
+
+function unlessOutage(error: unknown): undefined {
+  if (error instanceof Refusal && REASONS[error.reason] !== GRPC.UNAVAILABLE) return undefined;
+  throw error;
+}

@@ -1,0 +1,17 @@
+import { isNull, type SQL, sql } from "drizzle-orm";
+import type { DrizzleD1Database } from "drizzle-orm/d1";
+import { Refusal } from "../core/refusal.ts";
+import { imports } from "./schema.ts";
+
+export const unfinishedImports = (db: DrizzleD1Database) =>
+  db.select({ id: imports.id }).from(imports).where(isNull(imports.finishedAt));
+
+/** NULL during an import, which fails the batch that stores it: nothing is decided from half a server. */
+export const unlessImporting = (value: string | SQL): SQL =>
+  sql`(SELECT ${value} WHERE NOT EXISTS (SELECT 1 FROM ${imports} WHERE ${imports.finishedAt} IS NULL))`;
+
+export const importUnderWay = (): Refusal =>
+  new Refusal(
+    "STORAGE_UNAVAILABLE",
+    'An import is under way. Wait for it, or if it was cut off, run "rampline import" again with the same file.',
+  );
