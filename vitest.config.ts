@@ -10,7 +10,15 @@ process.env.CLOUDFLARE_CF_FETCH_ENABLED = "false";
 const patience = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 const DRIZZLE = ["", "/d1", "/sqlite-core", "/durable-sqlite", "/durable-sqlite/migrator"];
-const BUNDLED = [...DRIZZLE.map((part) => `drizzle-orm${part}`), "fast-check", "hono", "yaml", "zod"];
+const BUNDLED = [
+  ...DRIZZLE.map((part) => `drizzle-orm${part}`),
+  "fast-check",
+  "hono",
+  "lru-cache",
+  "p-map",
+  "yaml",
+  "zod",
+];
 
 export default defineConfig({
   test: {

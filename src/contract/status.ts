@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { shareOf } from "../core/deployment/deployment.ts";
-import type { Overview } from "../core/deployment/status.ts";
+import type { DeploymentStatus } from "../core/deployment/status.ts";
 import type { VersionDescription } from "../core/deployment/version-description.ts";
 import type { LaneReport } from "../core/fleet/fleet.ts";
 import { Time, WireQueue } from "./common.ts";
@@ -79,7 +79,7 @@ function spellBuild(description: VersionDescription, share: number): BuildStatus
   };
 }
 
-export function spellStatus({ head, versions, deleted, unversioned, rollout, time }: Overview): StatusAnswer {
+export function spellStatus({ head, versions, deleted, unversioned, rollout, time }: DeploymentStatus): StatusAnswer {
   const { routing } = head;
   return {
     name: head.name,

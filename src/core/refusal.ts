@@ -70,14 +70,14 @@ export class Refusal extends Error implements Refused {
 }
 
 /** A result as a plain value, because a thrown error loses its class on its way out of a Durable Object. */
-export type Outcome<T> = { value: T } | { refused: Refused };
+export type Refusable<T> = { value: T } | { refused: Refused };
 
 export function refusedBy(error: unknown): { refused: Refused } {
   if (!(error instanceof Refusal)) throw error;
   return { refused: { reason: error.reason, message: error.message } };
 }
 
-export function unwrap<T>(outcome: Outcome<T>): T {
-  if ("refused" in outcome) throw new Refusal(outcome.refused.reason, outcome.refused.message);
-  return outcome.value;
+export function unwrap<T>(reply: Refusable<T>): T {
+  if ("refused" in reply) throw new Refusal(reply.refused.reason, reply.refused.message);
+  return reply.value;
 }

@@ -1,6 +1,6 @@
 import * as field from "../contract/fields.ts";
 import type { Command } from "../core/changes/command.ts";
-import type { Result } from "../core/changes/decide.ts";
+import type { ChangeResult } from "../core/changes/decide.ts";
 import type { DeploymentAddress } from "../core/deployment/deployment.ts";
 import { changeDeployment } from "../services/deployments.ts";
 import type { Call } from "./operation.ts";
@@ -18,6 +18,6 @@ interface Named {
 export const addressOf = ({ namespace, name }: Named): DeploymentAddress => ({ namespace, deploymentName: name });
 
 /** Hands a command to the deployment's object. */
-export async function relay(call: Call<Named, object>, command: Command, dryRun = false): Promise<Result> {
+export async function sendCommand(call: Call<Named, object>, command: Command, dryRun = false): Promise<ChangeResult> {
   return changeDeployment(call, addressOf(call.params), { ...(await call.write()), command, dryRun });
 }

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { percentage } from "../contract/fields.ts";
 import { GUARD_VALUES, holdSeconds } from "../contract/rollout.ts";
-import { isUnknown, type Maybe, type RampSpec, type Unknown } from "../core/manifest/manifest.ts";
+import { isUnknown, type OrUnknown, type RampSpec, type Unknown } from "../core/manifest/manifest.ts";
 import { DEFAULT_GUARD, type GuardSettings, type RolloutStep, stepsProblem } from "../core/rollout/rollout.ts";
 import { readSteps } from "../core/rollout/steps-text.ts";
 import { quote } from "../core/words.ts";
@@ -29,10 +29,10 @@ const asSteps: Reader<RolloutStep[]> = (filled) =>
     percentage: checkedBy(percentage, step.percentage, filled),
   }));
 
-function readItem(key: Entry["key"], item: Tree, variables: Variables): Maybe<RolloutStep[]> {
+function readItem(key: Entry["key"], item: Tree, variables: Variables): OrUnknown<RolloutStep[]> {
   if (item.kind === "scalar") return readValue({ key, value: item }, variables, asSteps);
   const fields = fieldsOf(item, "a step", STEP_KEYS);
-  const read = (name: (typeof STEP_KEYS)[number], reader: Reader<number>): Maybe<number> => {
+  const read = (name: (typeof STEP_KEYS)[number], reader: Reader<number>): OrUnknown<number> => {
     const field = fields.get(name);
     if (!field) throw invalid(item, `the step has no ${quote(name)}; add it`);
     return readValue(field, variables, reader);
@@ -41,7 +41,7 @@ function readItem(key: Entry["key"], item: Tree, variables: Variables): Maybe<Ro
   return isUnknown(share) || isUnknown(hold) ? unknownOf([share, hold]) : [{ percentage: share, holdSeconds: hold }];
 }
 
-function readStepList({ key, value }: Entry, variables: Variables): Maybe<RolloutStep[]> {
+function readStepList({ key, value }: Entry, variables: Variables): OrUnknown<RolloutStep[]> {
   if (value.kind === "mapping") throw invalid(key, 'steps must be a list; put "-" before each, or write 5:10m,25:1h');
   const items = (value.kind === "list" ? value.items : [value]).map((item) => readItem(key, item, variables));
   if (items.some(isUnknown)) return unknownOf(items);
@@ -51,7 +51,7 @@ function readStepList({ key, value }: Entry, variables: Variables): Maybe<Rollou
   return steps;
 }
 
-function readGuard(entry: Entry | undefined, variables: Variables): Maybe<GuardSettings | null> {
+function readGuard(entry: Entry | undefined, variables: Variables): OrUnknown<GuardSettings | null> {
   if (!entry) return DEFAULT_GUARD;
   if (entry.value.kind === "scalar") {
     return readValue(entry, variables, (filled) => (asFlag(filled) ? DEFAULT_GUARD : null));

@@ -2,7 +2,7 @@ import type { z } from "zod";
 import { percentage } from "../contract/fields.ts";
 import { UNVERSIONED } from "../contract/spellings.ts";
 import { LIMITS } from "../core/limits.ts";
-import { isUnknown, type Maybe } from "../core/manifest/manifest.ts";
+import { isUnknown, type OrUnknown } from "../core/manifest/manifest.ts";
 import { buildIdProblem, type Check, textProblem } from "../core/names.ts";
 import { listSome, quote } from "../core/words.ts";
 import { type Entry, invalid, isNull, type Scalar } from "./tree.ts";
@@ -17,7 +17,7 @@ export interface Filled {
 
 export type Reader<Value> = (filled: Filled) => Value;
 
-export function readValue<Value>({ key, value }: Entry, variables: Variables, read: Reader<Value>): Maybe<Value> {
+export function readValue<Value>({ key, value }: Entry, variables: Variables, read: Reader<Value>): OrUnknown<Value> {
   if (value.kind !== "scalar") {
     throw invalid(
       key,

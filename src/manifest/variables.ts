@@ -1,4 +1,4 @@
-import type { Maybe } from "../core/manifest/manifest.ts";
+import type { OrUnknown } from "../core/manifest/manifest.ts";
 import { quote } from "../core/words.ts";
 import { invalid, MANIFEST_LIMITS, type Scalar } from "./tree.ts";
 
@@ -8,7 +8,7 @@ const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?/g;
 const ESCAPE = "$${";
 
 /** One pass, so that a variable's own text is never expanded. */
-export function fill(scalar: Scalar, variables: Variables): Maybe<string> {
+export function fill(scalar: Scalar, variables: Variables): OrUnknown<string> {
   const unknown = new Set<string>();
   let length = scalar.text.length;
   const text = scalar.text.replace(REFERENCE, (match, name: string | undefined) => {

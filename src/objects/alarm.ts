@@ -22,7 +22,7 @@ export class Alarm {
     this.#address = address;
   }
 
-  async ringBy(time: number): Promise<void> {
+  async wakeBy(time: number): Promise<void> {
     if (Number.isFinite(time)) await this.#turns.run(() => this.#arm(time));
   }
 

@@ -1,6 +1,6 @@
 import type { PinCount, PinFilter } from "../core/executions/pins.ts";
 import { type ShardAddress, shardsOf } from "../core/executions/shards.ts";
-import { type Outcome, unwrap } from "../core/refusal.ts";
+import { type Refusable, unwrap } from "../core/refusal.ts";
 import { type Calls, type Env, shardStub } from "./env.ts";
 import type { ExecutionShard } from "./shard/object.ts";
 
@@ -14,7 +14,7 @@ export class AllShards {
     this.#addresses = shardsOf(namespace, shardCount);
   }
 
-  ask<T>(question: (shard: Calls<ExecutionShard>, address: ShardAddress) => Promise<Outcome<T>>): Promise<T[]> {
+  ask<T>(question: (shard: Calls<ExecutionShard>, address: ShardAddress) => Promise<Refusable<T>>): Promise<T[]> {
     return Promise.all(
       this.#addresses.map(async (address) => unwrap(await question(shardStub(this.#env, address), address))),
     );

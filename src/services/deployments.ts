@@ -1,13 +1,13 @@
-import type { Result } from "../core/changes/decide.ts";
+import type { ChangeResult } from "../core/changes/decide.ts";
 import { type DeploymentAddress, findVersion, hasQueue } from "../core/deployment/deployment.ts";
-import type { Overview } from "../core/deployment/status.ts";
+import type { DeploymentStatus } from "../core/deployment/status.ts";
 import type { VersionDescription } from "../core/deployment/version-description.ts";
 import type { PinCount } from "../core/executions/pins.ts";
 import type { Report } from "../core/fleet/report.ts";
-import { type Outcome, unwrap } from "../core/refusal.ts";
+import { type Refusable, unwrap } from "../core/refusal.ts";
 import type { ChangeRequest } from "../objects/deployment/writer.ts";
 import { deploymentStub } from "../objects/env.ts";
-import { type Edge, followed } from "./edge.ts";
+import { type Edge, thenRefresh } from "./edge.ts";
 import { allShards } from "./executions/shards.ts";
 
 const MOST_READS = 3;
@@ -16,7 +16,7 @@ const MOST_READS = 3;
 async function withPins<T>(
   edge: Edge,
   { namespace, ...filter }: DeploymentAddress & { buildId?: string },
-  describe: (pins: PinCount[]) => Promise<Outcome<T>>,
+  describe: (pins: PinCount[]) => Promise<Refusable<T>>,
   versionsIn: (description: T) => VersionDescription[],
 ): Promise<T> {
   const shards = await allShards(edge, namespace);
@@ -27,7 +27,7 @@ async function withPins<T>(
   }
 }
 
-export const deploymentStatus = (edge: Edge, address: DeploymentAddress): Promise<Overview> =>
+export const deploymentStatus = (edge: Edge, address: DeploymentAddress): Promise<DeploymentStatus> =>
   withPins(
     edge,
     address,
@@ -48,7 +48,7 @@ export const changeDeployment = async (
   edge: Edge,
   address: DeploymentAddress,
   request: ChangeRequest,
-): Promise<Result> => unwrap(await followed(edge, deploymentStub(edge.env, address).change(address, request)));
+): Promise<ChangeResult> => unwrap(await thenRefresh(edge, deploymentStub(edge.env, address).change(address, request)));
 
 /** Hands a poller's report to its deployment, with what this edge has cached of that deployment. */
 export async function sendReport(

@@ -11,7 +11,7 @@ export interface Edge {
 }
 
 /** Awaits a write, then has the cache read D1 again. It does so after a failure too, as the write may have been stored. */
-export async function followed<T>({ cache }: Edge, write: Promise<T>): Promise<T> {
+export async function thenRefresh<T>({ cache }: Edge, write: Promise<T>): Promise<T> {
   try {
     return await write;
   } finally {

@@ -1,15 +1,15 @@
+import { LRUCache } from "lru-cache";
 import { type PollAnswer, spellLane, spellVersioningInfo } from "../contract/routing.ts";
 import { fnv1a64 } from "../core/fnv.ts";
 import type { NamespaceTable } from "../core/routing/namespace-table.ts";
 import { lanesOf } from "../core/routing/queue-lanes.ts";
 import type { QueueRouting } from "../core/routing/routing.ts";
 import type { TaskQueue } from "../core/routing/task-queue.ts";
-import { BoundedMap } from "../store/bounded-map.ts";
 import type { Cached } from "../store/edge-cache.ts";
-import type { Stored } from "../store/load-deployment.ts";
+import type { StampedDeployment } from "../store/load-deployment.ts";
 import type { Edge } from "./edge.ts";
 
-export interface Watched {
+export interface WatchedQueue {
   namespace: string;
   queue: TaskQueue;
   deploymentName: string | undefined;
@@ -23,20 +23,21 @@ const RECHECK_MS = 200;
 const REUSE_MS = 60_000;
 const MOST_DEPLOYMENTS = 10;
 
-const SPELT_BYTES = 4 * 1024 * 1024;
-
-/** A change wakes a whole fleet, and they all get the same answer. It keeps stamps, so that it holds no deployment in memory. */
-const spelt = new BoundedMap<{ routing: QueueRouting; stamps: string; at: number; state: QueueState }>(SPELT_BYTES);
+/** Recent answers, since a change wakes a whole fleet at once. Stamps stand in for the deployments, which are large. */
+const recentAnswers = new LRUCache<string, { routing: QueueRouting; stamps: string; at: number; state: QueueState }>({
+  maxSize: 4 * 1024 * 1024,
+  sizeCalculation: ({ state }, key) => stateBytes(key, state),
+});
 
 const stateBytes = (key: string, { lanes }: QueueState): number =>
   lanes.reduce((sum, { buildId }) => sum + 400 + 2 * buildId.length, 2000 + 2 * key.length);
 
-function spellState(watched: Watched, table: NamespaceTable, from: Stored[], now: number): QueueState {
+function spellState(watched: WatchedQueue, table: NamespaceTable, from: StampedDeployment[], now: number): QueueState {
   const { namespace, queue, deploymentName } = watched;
   const routing = table.routingOf(queue);
   const key = JSON.stringify([namespace, queue.type, queue.name, deploymentName]);
   const stamps = from.map(({ stamp }) => stamp).join();
-  const known = spelt.get(key);
+  const known = recentAnswers.get(key);
   if (known?.routing === routing && known.stamps === stamps && now - known.at < REUSE_MS) return known.state;
 
   const versioningInfo = spellVersioningInfo(routing);
@@ -44,7 +45,7 @@ function spellState(watched: Watched, table: NamespaceTable, from: Stored[], now
   const lanes = lanesOf(namespace, queue, routing, deployments, now).map(spellLane);
   const summary = lanes.map(({ lane, status }) => lane.slice(-16) + status.slice(-4)).sort();
   const state = { cursor: fnv1a64(JSON.stringify(versioningInfo) + summary.join("")), versioningInfo, lanes };
-  if (table.claimsOn(queue).length > 0) spelt.set(key, { routing, stamps, at: now, state }, stateBytes(key, state));
+  if (table.claimsOn(queue).length > 0) recentAnswers.set(key, { routing, stamps, at: now, state });
   return state;
 }
 
@@ -61,7 +62,7 @@ function deploymentsOn(table: NamespaceTable, queue: TaskQueue): string[] {
     .map(({ deploymentName }) => deploymentName);
 }
 
-async function look({ cache, access, clock }: Edge, watched: Watched): Promise<Cached<QueueState>> {
+async function look({ cache, access, clock }: Edge, watched: WatchedQueue): Promise<Cached<QueueState>> {
   const { namespace, queue, deploymentName } = watched;
   const table = await cache.table(access, namespace);
   const names = deploymentName === undefined ? deploymentsOn(table.value, queue) : [deploymentName];
@@ -76,7 +77,7 @@ async function look({ cache, access, clock }: Edge, watched: Watched): Promise<C
 /** The state of a queue, once it differs from `cursor` or `until` has come. The wait is bounded, as the caller may have gone. */
 export async function watchQueue(
   edge: Edge,
-  watched: Watched,
+  watched: WatchedQueue,
   cursor: string | undefined,
   until: number,
 ): Promise<Cached<QueueState> & { waited: boolean }> {

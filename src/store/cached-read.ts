@@ -29,7 +29,7 @@ export interface Surroundings {
  * One cached value, read by one request at a time. It holds no promise: a promise dies with the request that made it,
  * and would hang everyone who awaited it. Other requests wait on their own timers.
  */
-export class Slot<T> {
+export class CachedRead<T> {
   value: T | undefined;
   readAt = Number.NEGATIVE_INFINITY;
   readTick = 0;

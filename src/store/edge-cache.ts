@@ -1,16 +1,16 @@
+import { LRUCache } from "lru-cache";
 import type { Deployment, DeploymentAddress } from "../core/deployment/deployment.ts";
 import { PROPAGATION_MS } from "../core/limits.ts";
 import { NamespaceTable } from "../core/routing/namespace-table.ts";
 import type { TaskQueue } from "../core/routing/task-queue.ts";
-import { BoundedMap } from "./bounded-map.ts";
-import { Slot } from "./cached-read.ts";
+import { CachedRead } from "./cached-read.ts";
 import type { Clock } from "./clock.ts";
 import { type Database, openDatabase } from "./database.ts";
 import { importUnderWay } from "./import-gate.ts";
 import { jointRead } from "./joint-read.ts";
 import { entriesFrom, type JournalEntry, journalEnd, type Subject } from "./journal.ts";
 import { type ApiKey, loadKeys } from "./keys.ts";
-import { loadRouted, type Stored } from "./load-deployment.ts";
+import { loadRouted, type StampedDeployment } from "./load-deployment.ts";
 import { loadNamespace } from "./namespaces.ts";
 
 /** What a request lends the cache. None of it is kept, since I/O belongs to the request that began it. */
@@ -27,32 +27,38 @@ export interface Cached<T> {
   stale: boolean;
 }
 
-interface Position {
+interface JournalPosition {
   last: JournalEntry | undefined;
   keys: ReadonlyMap<string, ApiKey>;
   importing?: boolean;
 }
 
-class TableSlot extends Slot<NamespaceTable> {
+class CachedTable extends CachedRead<NamespaceTable> {
   /** The tick at which each deployment was last seen to change. The empty name stands for all of them. */
   readonly changed = new Map<string, number>();
 }
 
 const JOURNAL_PAGE = 500;
 const BUDGET_BYTES = 12 * 1024 * 1024;
-const SLOT_BYTES = 2000;
+const ENTRY_BYTES = 2000;
 
 const queueBytes = (queues: readonly TaskQueue[], each: number): number =>
   queues.reduce((sum, queue) => sum + each + 4 * queue.name.length, 0);
 
 const tableBytes = (table: NamespaceTable): number =>
-  table.deployments.reduce((sum, { queues }) => sum + 1000 + queueBytes(queues, 900), SLOT_BYTES);
+  table.deployments.reduce((sum, { queues }) => sum + 1000 + queueBytes(queues, 900), ENTRY_BYTES);
 
 const deploymentBytes = ({ versions, retiredLanes }: Deployment): number =>
   [...versions.values()].reduce(
     (sum, { buildId, queues }) => sum + 500 + 2 * buildId.length + queueBytes(queues, 100),
-    SLOT_BYTES + 300 * retiredLanes.length,
+    ENTRY_BYTES + 300 * retiredLanes.length,
   );
+
+function keep<Value extends object>(cache: LRUCache<string, Value>, key: string, value: Value, bytes: number): void {
+  // The library keeps the old size of a value that is set again, and refuses one that is larger than the whole budget.
+  cache.delete(key);
+  cache.set(key, value, { size: Math.min(bytes, cache.maxSize) });
+}
 
 const keyOf = (namespace: string, deployment: string): string => `${namespace.length}:${namespace}${deployment}`;
 
@@ -62,17 +68,13 @@ const keyOf = (namespace: string, deployment: string): string => `${namespace.le
  */
 export class EdgeCache {
   readonly #clock: Clock;
-  readonly #position = new Slot<Position>();
-  readonly #tables = new BoundedMap<TableSlot>(BUDGET_BYTES);
-  readonly #deployments = new BoundedMap<Slot<Stored>>(BUDGET_BYTES);
+  readonly #position = new CachedRead<JournalPosition>();
+  readonly #tables = new LRUCache<string, CachedTable>({ maxSize: BUDGET_BYTES });
+  readonly #deployments = new LRUCache<string, CachedRead<StampedDeployment>>({ maxSize: BUDGET_BYTES });
   #ticks = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
-  }
-
-  get estimatedBytes(): number {
-    return this.#tables.bytes + this.#deployments.bytes;
   }
 
   /** The time left before the journal must be read again. */
@@ -92,8 +94,8 @@ export class EdgeCache {
 
   /** The table, if it can be used with no I/O. */
   warmTable(namespace: string): NamespaceTable | undefined {
-    const slot = this.#tables.get(namespace);
-    return slot?.isCurrent && this.freshForMs > 0 ? slot.value : undefined;
+    const cached = this.#tables.get(namespace);
+    return cached?.isCurrent && this.freshForMs > 0 ? cached.value : undefined;
   }
 
   /** API keys by the hash of their token, if they can be used with no I/O. */
@@ -115,61 +117,61 @@ export class EdgeCache {
 
   async table(access: Access, name: string): Promise<Cached<NamespaceTable>> {
     const journal = await this.keys(access);
-    const slot = this.#tables.get(name) ?? new TableSlot();
+    const cached = this.#tables.get(name) ?? new CachedTable();
     // A copy, since a name that was cut from a URL keeps the whole URL in memory.
-    const namespace = slot.value?.namespace ?? structuredClone(name);
-    if (slot.value === undefined) this.#tables.set(namespace, slot, SLOT_BYTES);
-    return this.#followed(slot, access, journal, async (db) => {
-      const table = await readTable(db, namespace, slot);
-      if (this.#tables.peek(namespace) === slot) this.#tables.set(namespace, slot, tableBytes(table));
+    const namespace = cached.value?.namespace ?? structuredClone(name);
+    if (cached.value === undefined) keep(this.#tables, namespace, cached, ENTRY_BYTES);
+    return this.#readIfChanged(cached, access, journal, async (db) => {
+      const table = await readTable(db, namespace, cached);
+      if (this.#tables.peek(namespace) === cached) keep(this.#tables, namespace, cached, tableBytes(table));
       return table;
     });
   }
 
-  async deployment(access: Access, address: DeploymentAddress): Promise<Cached<Stored>> {
+  async deployment(access: Access, address: DeploymentAddress): Promise<Cached<StampedDeployment>> {
     return (await this.deployments(access, address.namespace))(address.deploymentName);
   }
 
   /** A look-up for one request. Deployments that it is asked for in one turn are read together. */
-  async deployments(access: Access, namespace: string): Promise<(name: string) => Promise<Cached<Stored>>> {
+  async deployments(access: Access, namespace: string): Promise<(name: string) => Promise<Cached<StampedDeployment>>> {
     const journal = await this.keys(access);
     const read = jointRead(namespace, this.#clock);
     return (name) => {
       const key = keyOf(namespace, name);
-      const slot = this.#deployments.get(key) ?? new Slot<Stored>();
-      if (slot.value === undefined) this.#deployments.set(key, slot, SLOT_BYTES);
-      return this.#followed(slot, access, journal, async (db) => {
-        const stored = await read(db, name, slot.value);
-        if (this.#deployments.peek(key) === slot) this.#deployments.set(key, slot, deploymentBytes(stored.state));
+      const cached = this.#deployments.get(key) ?? new CachedRead<StampedDeployment>();
+      if (cached.value === undefined) keep(this.#deployments, key, cached, ENTRY_BYTES);
+      return this.#readIfChanged(cached, access, journal, async (db) => {
+        const stored = await read(db, name, cached.value);
+        if (this.#deployments.peek(key) === cached) keep(this.#deployments, key, cached, deploymentBytes(stored.state));
         return stored;
       });
     };
   }
 
-  async #followed<T>(
-    slot: Slot<T>,
+  async #readIfChanged<T>(
+    cached: CachedRead<T>,
     access: Access,
     journal: { stale: boolean },
     read: (db: Database) => Promise<T>,
   ): Promise<Cached<T>> {
     if (this.#position.value?.importing) throw importUnderWay();
-    if (journal.stale && slot.value !== undefined) return { value: slot.value, stale: true };
-    return this.#fill(slot, access, { after: Number.MIN_SAFE_INTEGER, afterTick: slot.changedTick }, read);
+    if (journal.stale && cached.value !== undefined) return { value: cached.value, stale: true };
+    return this.#fill(cached, access, { after: Number.MIN_SAFE_INTEGER, afterTick: cached.changedTick }, read);
   }
 
   async #fill<T>(
-    slot: Slot<T>,
+    cached: CachedRead<T>,
     { binding, keepAlive, fresh = false }: Access,
     demand: { after: number; afterTick: number },
     read: (db: Database) => Promise<T>,
   ): Promise<Cached<T>> {
     const around = { clock: this.#clock, tick: () => ++this.#ticks, keepAlive };
-    const met = await slot.fill({ ...demand, insist: fresh }, around, () => read(openDatabase(binding)));
-    if (slot.value === undefined || (fresh && !met)) throw slot.failure ?? new Error("D1 is slow");
-    return { value: slot.value, stale: !met };
+    const met = await cached.fill({ ...demand, insist: fresh }, around, () => read(openDatabase(binding)));
+    if (cached.value === undefined || (fresh && !met)) throw cached.failure ?? new Error("D1 is slow");
+    return { value: cached.value, stale: !met };
   }
 
-  async #follow(db: Database): Promise<Position> {
+  async #follow(db: Database): Promise<JournalPosition> {
     const known = this.#position.value;
     if (known?.last) {
       const entries = await entriesFrom(db, known.last.sequence, JOURNAL_PAGE);
@@ -185,8 +187,8 @@ export class EdgeCache {
     const { last, importing } = await journalEnd(db);
     if (known && !known.last && !last && known.importing === importing) return known;
     const tick = ++this.#ticks;
-    for (const slot of this.#tables.values()) slot.changed.set("", tick);
-    for (const slot of [...this.#tables.values(), ...this.#deployments.values()]) slot.changedTick = tick;
+    for (const cached of this.#tables.values()) cached.changed.set("", tick);
+    for (const cached of [...this.#tables.values(), ...this.#deployments.values()]) cached.changedTick = tick;
     return { last, importing, keys: await loadKeys(db) };
   }
 
@@ -194,12 +196,13 @@ export class EdgeCache {
     const tick = ++this.#ticks;
     const table = this.#tables.peek(namespace);
     table?.changed.set(deployment, tick);
-    for (const slot of [table, this.#deployments.peek(keyOf(namespace, deployment))]) if (slot) slot.changedTick = tick;
+    for (const cached of [table, this.#deployments.peek(keyOf(namespace, deployment))])
+      if (cached) cached.changedTick = tick;
   }
 }
 
-async function readTable(db: Database, namespace: string, slot: TableSlot): Promise<NamespaceTable> {
-  const { value: known, changed, readTick } = slot;
+async function readTable(db: Database, namespace: string, cached: CachedTable): Promise<NamespaceTable> {
+  const { value: known, changed, readTick } = cached;
   for (const [name, tick] of changed) if (tick < readTick) changed.delete(name);
   if (!known || changed.has("")) {
     const [settings, routed] = await Promise.all([loadNamespace(db, namespace), loadRouted(db, namespace)]);

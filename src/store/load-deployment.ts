@@ -18,7 +18,7 @@ import { DEFAULT_SETTINGS } from "./namespaces.ts";
 import { changes, deployments, namespaces, versionQueues, versions } from "./schema.ts";
 
 /** A deployment, with the stamp of the change that left it so. */
-export interface Stored {
+export interface StampedDeployment {
   state: Deployment;
   stamp: string;
 }
@@ -52,7 +52,7 @@ const QUEUE = {
 
 type QueueRow = TaskQueue & { buildId: string; removedAt: number | null };
 
-const absent = (name: string): Stored => ({ state: absentDeployment(name), stamp: "" });
+const absent = (name: string): StampedDeployment => ({ state: absentDeployment(name), stamp: "" });
 
 const queuesWhere = (db: Database, ...conditions: (SQL | undefined)[]) =>
   db
@@ -75,7 +75,7 @@ export async function loadDeployments(
   namespace: string,
   names: readonly string[],
   now: number,
-): Promise<(name: string) => Stored> {
+): Promise<(name: string) => StampedDeployment> {
   const ofNamed = (table: typeof versions | typeof versionQueues): SQL | undefined =>
     and(eq(table.namespace, namespace), sql`${table.deployment} IN ${listOf(names)}`);
   const [heads, summaries, live, retired] = await db.batch([
@@ -103,7 +103,11 @@ export async function loadDeployments(
   };
 }
 
-export async function loadDeployment(db: Database, address: DeploymentAddress, now: number): Promise<Stored> {
+export async function loadDeployment(
+  db: Database,
+  address: DeploymentAddress,
+  now: number,
+): Promise<StampedDeployment> {
   return (await loadDeployments(db, address.namespace, [address.deploymentName], now))(address.deploymentName);
 }
 
@@ -111,9 +115,9 @@ export async function loadDeployment(db: Database, address: DeploymentAddress, n
 export async function refreshDeployment(
   db: Database,
   address: DeploymentAddress,
-  known: Stored | undefined,
+  known: StampedDeployment | undefined,
   now: number,
-): Promise<Stored> {
+): Promise<StampedDeployment> {
   if (!known?.state.created) return loadDeployment(db, address, now);
   const { lastChange } = known.state;
   const isChanged = and(ownedBy(versions, address), gt(versions.changedBy, lastChange));
@@ -147,9 +151,9 @@ export async function refreshDeployment(
 export async function reloadDeployment(
   db: Database,
   address: DeploymentAddress,
-  known: Stored | undefined,
+  known: StampedDeployment | undefined,
   now: number,
-): Promise<Stored & { settings: NamespaceSettings }> {
+): Promise<StampedDeployment & { settings: NamespaceSettings }> {
   const [[head], [settings = DEFAULT_SETTINGS]] = await db.batch([
     db.select({ stamp }).from(deployments).where(atDeployment(address)),
     db.select().from(namespaces).where(eq(namespaces.name, address.namespace)),

@@ -1,6 +1,6 @@
 import { and, eq, isNull, type SQL, sql } from "drizzle-orm";
 import type { Decision } from "../core/changes/decide.ts";
-import type { Deployment, DeploymentAddress, Mark, Version } from "../core/deployment/deployment.ts";
+import type { ChangeRef, Deployment, DeploymentAddress, Version } from "../core/deployment/deployment.ts";
 import { LIMITS } from "../core/limits.ts";
 import { knownQueues } from "../core/routing/routing.ts";
 import { type Database, listOf, type Statement } from "./database.ts";
@@ -9,10 +9,10 @@ import { existingIn, ownedBy } from "./load-deployment.ts";
 import { changes, deployments, versionQueues, versions } from "./schema.ts";
 
 function headStatement(db: Database, subject: Subject, state: Deployment, stamp: string): Statement {
-  const orderOf = (mark: Mark | null): SQL | number =>
-    mark === null
+  const orderOf = (ref: ChangeRef | null): SQL | number =>
+    ref === null
       ? 0
-      : sql`(SELECT ${changes.sequence} FROM ${changes} WHERE ${and(ofSubject(subject), eq(changes.number, mark.change))})`;
+      : sql`(SELECT ${changes.sequence} FROM ${changes} WHERE ${and(ofSubject(subject), eq(changes.number, ref.change))})`;
   const { versions: all, retiredLanes: _, name, ...head } = state;
   const row = {
     ...head,

@@ -2,7 +2,7 @@ import { isNotNull } from "drizzle-orm";
 import { index, integer, primaryKey, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
 import type { Metadata } from "../core/changes/command.ts";
 import type { Cascade } from "../core/deployment/dependants.ts";
-import type { Mark, Rollback, Routing, VersionStatus } from "../core/deployment/deployment.ts";
+import type { ChangeRef, Rollback, Routing, VersionStatus } from "../core/deployment/deployment.ts";
 import type { Deferred } from "../core/deployment/desired-state.ts";
 import type { ChangeDetails, ChangeKind, Snapshot } from "../core/deployment/history.ts";
 import type { Options } from "../core/options.ts";
@@ -58,10 +58,10 @@ export const deployments = sqliteTable(
     name: text("name").notNull(),
     lastChange: integer("last_change").notNull(),
     stamp: text("stamp").notNull(),
-    created: text("created", { mode: "json" }).$type<Mark>(),
+    created: text("created", { mode: "json" }).$type<ChangeRef>(),
     routing: text("routing", { mode: "json" }).$type<Routing>().notNull(),
-    currentChanged: text("current_changed", { mode: "json" }).$type<Mark>(),
-    rampChanged: text("ramp_changed", { mode: "json" }).$type<Mark>(),
+    currentChanged: text("current_changed", { mode: "json" }).$type<ChangeRef>(),
+    rampChanged: text("ramp_changed", { mode: "json" }).$type<ChangeRef>(),
     rampBuildChangedAt: integer("ramp_build_changed_at"),
     conflictToken: text("conflict_token").notNull(),
     manager: text("manager").notNull(),

@@ -12,7 +12,7 @@ import {
   type Poller,
   pollerKey,
 } from "../../src/core/fleet/fleet.ts";
-import { absorb } from "../../src/core/fleet/report.ts";
+import { fleetUpdateOf } from "../../src/core/fleet/report.ts";
 import { totalsOf } from "../../src/core/rollout/guard.ts";
 import { activeRollout, DEFAULT_GUARD, type RolloutStep } from "../../src/core/rollout/rollout.ts";
 
@@ -78,7 +78,7 @@ function simulate(world: World, random: Random, threshold?: number): Ending {
   const [olds, news] = [workersOf("old"), workersOf("new")];
   const workers = [...olds, ...news];
   const report = ({ identity, buildId, outcomes }: (typeof workers)[number]): number => {
-    const update = absorb(view(), state, { identity, buildId, outcomes, queue: QUEUE, leaving: false });
+    const update = fleetUpdateOf(view(), state, { identity, buildId, outcomes, queue: QUEUE, leaving: false });
     fleet.pollers.set(pollerKey(update.poller.value), update.poller.value);
     for (const { value } of update.lanes) fleet.lanes.set(laneKey(QUEUE, value.buildId), value);
     return now + (reviewDelay(state, update) ?? Number.POSITIVE_INFINITY);

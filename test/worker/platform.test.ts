@@ -14,7 +14,7 @@ describe("an object's alarm", () => {
   test("keeps the earliest of the deadlines that one event sets side by side", async () => {
     await runInDurableObject(stage().object(), async (_, { storage }) => {
       const [alarm, now] = [new Alarm(storage, systemClock, {}), Date.now()];
-      await Promise.all([2, 1, 3].map((hours) => alarm.ringBy(now + hours * HOUR)));
+      await Promise.all([2, 1, 3].map((hours) => alarm.wakeBy(now + hours * HOUR)));
       const armed = await storage.getAlarm();
       await storage.deleteAlarm();
       expect(Math.round((armed - now) / HOUR)).toBe(1);
@@ -27,7 +27,7 @@ describe("an object's alarm", () => {
   ])("%s", async (_, overdueMs, sets) => {
     const setAlarm = vi.fn();
     const storage = { getAlarm: async () => Date.now() - overdueMs, setAlarm, kv: { get: () => ({}) } };
-    await new Alarm(storage, systemClock, {}).ringBy(Date.now() + HOUR);
+    await new Alarm(storage, systemClock, {}).wakeBy(Date.now() + HOUR);
     expect(setAlarm.mock.calls.map(([time]) => time <= Date.now())).toEqual(Array(sets).fill(true));
   });
 

@@ -1,12 +1,12 @@
 import type { JobsOptions } from "bullmq";
 import type { Backlog } from "../../core/fleet/fleet.ts";
-import type { Broker, IdleTask, Stamp } from "../shared/broker.ts";
+import type { Broker, IdleTask, RoutingTag } from "../shared/broker.ts";
 import type { Lanes } from "./lanes.ts";
 
 /** A job's options as they are stored. BullMQ keeps those that it does not know. */
-export type StampedOptions = JobsOptions & { rampline?: Stamp };
+export type TaggedOptions = JobsOptions & { rampline?: RoutingTag };
 
-export const stampOf = ({ opts }: { opts: StampedOptions }): Stamp | undefined => opts.rampline;
+export const tagOf = ({ opts }: { opts: TaggedOptions }): RoutingTag | undefined => opts.rampline;
 
 const PAGE = 200;
 /** BullMQ 5 kept a paused queue's jobs in `paused`. */
@@ -35,7 +35,7 @@ export class BullBroker implements Broker {
         const tasks: IdleTask[] = [];
         for (let at = 0; at < fields.length; at += 2) {
           const [id = "", options = "{}"] = fields.slice(at, at + 2);
-          const stored: { rampline?: Stamp; de?: { id: string } } = JSON.parse(options);
+          const stored: { rampline?: RoutingTag; de?: { id: string } } = JSON.parse(options);
           tasks.push({ key: stored.de?.id ?? id, ...stored.rampline, id });
         }
         const movesBefore = this.#moves;

@@ -9,10 +9,10 @@ import {
 } from "bullmq";
 import { closedError, invalid } from "../../client/errors.ts";
 import { sameVersion, type VersionId } from "../../core/deployment/deployment.ts";
-import type { Stamp } from "../shared/broker.ts";
+import type { RoutingTag } from "../shared/broker.ts";
 import { ProducerLink } from "../shared/link.ts";
 import type { Service } from "../shared/service.ts";
-import { BullBroker, type StampedOptions } from "./broker.ts";
+import { BullBroker, type TaggedOptions } from "./broker.ts";
 import { Claims } from "./claims.ts";
 import { Lanes } from "./lanes.ts";
 import { checkJob, type RoutedJobOptions, splitOptions } from "./options.ts";
@@ -28,7 +28,7 @@ export interface RoutedFlow {
 }
 
 interface Root {
-  stamp: Stamp;
+  tag: RoutingTag;
   /** `undefined` while there is no table. */
   version: VersionId | null | undefined;
   lane: string;
@@ -113,32 +113,32 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
     const { queueName } = node;
     const { lanes, link } = this.#queueOf(node);
     const { given, routing, jobId, defaultKey } = splitOptions(node.opts);
-    const { lane, stamp } = root ? await this.#beside(root, node) : await link.placement.place(defaultKey, routing);
+    const { lane, tag } = root ? await this.#beside(root, node) : await link.chooser.choose(defaultKey, routing);
     const wish = { lane, given };
     await claims.settle(lanes, [wish]);
-    if (!root) await link.placement.lanes();
+    if (!root) await link.chooser.lanes();
     const version = link.router.lanes.find((entry) => entry.lane === wish.lane)?.deploymentVersion;
-    const top = root ?? { stamp, version, lane: wish.lane, queueName };
+    const top = root ?? { tag, version, lane: wish.lane, queueName };
     const children: FlowJob[] = [];
     for (const child of node.children ?? []) children.push(await this.#place(child, claims, options, top));
     const defaults = options?.queuesOptions?.[queueName]?.defaultJobOptions;
-    const opts: StampedOptions = { ...defaults, ...given, jobId, rampline: stamp };
+    const opts: TaggedOptions = { ...defaults, ...given, jobId, rampline: tag };
     return { ...node, queueName: wish.lane, opts, children };
   }
 
   /** The lane of the root's build in a child's queue. If that build does not serve the queue, the root's key decides. */
-  async #beside(root: Root, child: RoutedFlow): Promise<{ lane: string; stamp: Stamp }> {
-    const { key, executionId } = root.stamp;
-    const stamp = { key, executionId };
-    if (child.queueName === root.queueName) return { lane: root.lane, stamp };
-    const { placement, router } = this.#queueOf(child).link;
-    const { lane } = await placement.place(key, {});
+  async #beside(root: Root, child: RoutedFlow): Promise<{ lane: string; tag: RoutingTag }> {
+    const { key, executionId } = root.tag;
+    const tag = { key, executionId };
+    if (child.queueName === root.queueName) return { lane: root.lane, tag };
+    const { chooser, router } = this.#queueOf(child).link;
+    const { lane } = await chooser.choose(key, {});
     const same = router.lanes.find(
       ({ deploymentVersion, forward, status }) =>
         root.version !== undefined &&
         sameVersion(deploymentVersion, root.version) &&
         (deploymentVersion === null ? !forward : !status.endsWith("DELETED")),
     );
-    return { lane: same?.lane ?? lane, stamp };
+    return { lane: same?.lane ?? lane, tag };
   }
 }

@@ -12,7 +12,7 @@ import type {
 import { closedError } from "../../client/errors.ts";
 import { ProducerLink } from "../shared/link.ts";
 import type { Service } from "../shared/service.ts";
-import { BullBroker, type StampedOptions } from "./broker.ts";
+import { BullBroker, type TaggedOptions } from "./broker.ts";
 import { Claims, type Wish } from "./claims.ts";
 import { Lanes } from "./lanes.ts";
 import { checkJob, type RoutedJobOptions, splitOptions } from "./options.ts";
@@ -24,7 +24,7 @@ export interface BulkJob<Data, Name> {
   opts?: RoutedJobOptions;
 }
 
-type PlacedJob<Data, Name> = Wish & { name: Name; data: Data; opts: StampedOptions };
+type PlacedJob<Data, Name> = Wish & { name: Name; data: Data; opts: TaggedOptions };
 
 /** Placing a step is a request to the server. */
 const PLACED_AT_ONCE = 16;
@@ -65,7 +65,7 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
 
   /** Resolves once Redis answers and jobs can be routed. */
   async waitUntilReady(): Promise<void> {
-    await Promise.all([this.#lanes.plain.waitUntilReady(), this.#link.placement.lanes()]);
+    await Promise.all([this.#lanes.plain.waitUntilReady(), this.#link.chooser.lanes()]);
   }
 
   async add(name: Name, data: Data, opts?: RoutedJobOptions): Promise<Job<Data, Result, Name>> {
@@ -208,7 +208,7 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
     const tick = await this.#schedulers.upsertJobScheduler(id, repeat, template);
     await this.#lanes.plain.removeJobScheduler(id);
     // The workers may all be plain ones yet, which route no ticks.
-    if (!this.#closing) this.#ticks ??= new Ticks(this.#lanes, this.#link.placement, this.#service.onError);
+    if (!this.#closing) this.#ticks ??= new Ticks(this.#lanes, this.#link.chooser, this.#service.onError);
     return tick as Job<Data, Result, Name>;
   }
 
@@ -237,8 +237,8 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
   async #place({ name, data, opts }: BulkJob<Data, Name>): Promise<PlacedJob<Data, Name>> {
     if (this.#closing) throw closedError("queue");
     const { given, routing, jobId, defaultKey } = splitOptions(opts);
-    const { lane, stamp } = await this.#link.placement.place(defaultKey, routing);
-    return { lane, given, name, data, opts: { ...given, jobId, rampline: stamp } };
+    const { lane, tag } = await this.#link.chooser.choose(defaultKey, routing);
+    return { lane, given, name, data, opts: { ...given, jobId, rampline: tag } };
   }
 
   async #inEachLane<T>(act: (queue: BullQueue) => Promise<T>): Promise<T[]> {

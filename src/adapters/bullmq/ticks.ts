@@ -1,6 +1,6 @@
 import { DelayedError, type Job, Worker } from "bullmq";
 import { atMost, sleep } from "../../client/timing.ts";
-import type { Placement } from "../shared/lane-chooser.ts";
+import type { LaneChooser } from "../shared/lane-chooser.ts";
 import type { Lanes } from "./lanes.ts";
 
 const LOOK_MS = 500;
@@ -12,14 +12,14 @@ const STALLS = { lockDuration: 5000, stalledInterval: 2500, maxStalledCount: 1_0
 /** Routes each tick of the side queue's schedulers to a lane. It opens no connection until there is a tick. */
 export class Ticks {
   readonly #lanes: Lanes;
-  readonly #placement: Placement;
+  readonly #chooser: LaneChooser;
   readonly #onError: (error: unknown) => void;
   readonly #stopping = new AbortController();
   #worker: Worker | undefined;
 
-  constructor(lanes: Lanes, placement: Placement, onError: (error: unknown) => void) {
+  constructor(lanes: Lanes, chooser: LaneChooser, onError: (error: unknown) => void) {
     this.#lanes = lanes;
-    this.#placement = placement;
+    this.#chooser = chooser;
     this.#onError = onError;
     void this.#startWhenNeeded();
   }
@@ -48,11 +48,11 @@ export class Ticks {
     const { id = "" } = tick;
     const { store, plain } = this.#lanes;
     try {
-      const { lane, stamp } = await this.#placement.place(id, {});
+      const { lane, tag } = await this.#chooser.choose(id, {});
       const stored = await (await plain.backend.client).hget(store.keyOf(store.sideQueue, id), "opts");
       const { repeat, repeatJobKey, prevMillis, delay, ...options } = JSON.parse(stored ?? "{}");
       await this.#lanes.join(lane);
-      await store.run("handOver", lane, id, token, JSON.stringify({ ...options, rampline: stamp }));
+      await store.run("handOver", lane, id, token, JSON.stringify({ ...options, rampline: tag }));
     } catch (error) {
       this.#onError(error);
       await tick.moveToDelayed(Date.now() + RETRY_MS, token);

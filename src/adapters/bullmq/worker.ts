@@ -6,7 +6,7 @@ import { laneOf } from "../../core/routing/lane.ts";
 import { quote } from "../../core/words.ts";
 import { WorkerLink } from "../shared/link.ts";
 import type { Service } from "../shared/service.ts";
-import { BullBroker, stampOf } from "./broker.ts";
+import { BullBroker, tagOf } from "./broker.ts";
 import { Lanes } from "./lanes.ts";
 import { Ticks } from "./ticks.ts";
 
@@ -58,7 +58,7 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
       service.onError,
     );
     this.#link = new WorkerLink(service, name, new BullBroker(this.#lanes));
-    this.#ticks = new Ticks(this.#lanes, this.#link.placement, service.onError);
+    this.#ticks = new Ticks(this.#lanes, this.#link.chooser, service.onError);
   }
 
   /** Resolves once Redis answers and the server has registered this worker. Jobs run without waiting for it. */
@@ -87,9 +87,9 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
   ): Promise<Result> {
     await this.#countStall(job);
     this.#ran.add(job);
-    const result = await this.#link.run(stampOf(job), () => super.callProcessJob(job, token, signal));
+    const result = await this.#link.run(tagOf(job), () => super.callProcessJob(job, token, signal));
     // Before the job completes: after that, a crash would leave the execution open with no job to close it.
-    await this.#link.finished(stampOf(job)).catch(this.#service.onError);
+    await this.#link.finished(tagOf(job)).catch(this.#service.onError);
     return result;
   }
 
@@ -124,7 +124,7 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
   async #afterFailure(job: Job, counts: boolean, error: Error): Promise<void> {
     if (counts) this.#link.record(error);
     if (!job.finishedOn) return;
-    await this.#link.finished(stampOf(job));
+    await this.#link.finished(tagOf(job));
     if (!leavesParentWaiting(job)) return;
     this.#service.onError(
       new Error(

@@ -1,8 +1,8 @@
 import type { Backlog } from "../../core/fleet/fleet.ts";
-import type { Broker, IdleTask, Stamp } from "../shared/broker.ts";
+import type { Broker, IdleTask, RoutingTag } from "../shared/broker.ts";
 import type { Database } from "./database.ts";
 import type { Lanes } from "./lanes.ts";
-import { STAMP_JSON } from "./tags.ts";
+import { TAG_JSON } from "./tags.ts";
 
 const PAGE = 500;
 const IDLE = "(state < 'active' OR (state = 'active' AND started_on + expire_in < now()))";
@@ -37,9 +37,9 @@ export class PostgresBroker implements Broker {
 
   async *idleTasks(lane: string): AsyncIterable<IdleTask[]> {
     const { schema } = this.#db;
-    // A lookup for each job, since a join may read every stamp for each page.
+    // A lookup for each job, since a join may read every tag for each page.
     const sql = `
-      SELECT id, (SELECT ${STAMP_JSON} FROM ${schema}.rampline_stamp s WHERE s.queue = $1 AND s.id = page.id) AS stamp
+      SELECT id, (SELECT ${TAG_JSON} FROM ${schema}.rampline_stamp s WHERE s.queue = $1 AND s.id = page.id) AS tag
       FROM (
         SELECT id FROM ${schema}.job WHERE name = $2 AND ${IDLE} AND ($3::uuid IS NULL OR id > $3)
         ORDER BY id LIMIT ${PAGE}
@@ -47,8 +47,8 @@ export class PostgresBroker implements Broker {
     let after: string | undefined;
     do {
       const values = [this.#lanes.queue, lane, after ?? null];
-      const rows = await this.#db.rows<{ id: string; stamp: Stamp | null }>(sql, values);
-      yield rows.map(({ id, stamp }) => ({ id, key: id, ...stamp }));
+      const rows = await this.#db.rows<{ id: string; tag: RoutingTag | null }>(sql, values);
+      yield rows.map(({ id, tag }) => ({ id, key: id, ...tag }));
       after = rows[PAGE - 1]?.id;
     } while (after !== undefined);
   }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type Native from "pg-boss";
 import type { WorkerLink } from "../shared/link.ts";
 import { EXPIRED_OUTPUT } from "./broker.ts";
-import type { Stamps } from "./tags.ts";
+import type { RoutingTags } from "./tags.ts";
 
 type Job = Native.JobWithMetadata<unknown>;
 
@@ -22,15 +22,15 @@ function expiry(jobs: Job[]): { reached: Promise<never>; cancel(): void } {
 export class Consumer {
   readonly link: WorkerLink;
   readonly workerIds = new Set<string>();
-  readonly #stamps: Stamps;
+  readonly #tags: RoutingTags;
   readonly #onError: (error: unknown) => void;
   readonly #batches = new Set<Promise<unknown>>();
   /** The running jobs, each with its error if the handler has called `fail` on it. */
   readonly #running = new Map<string, Error | undefined>();
 
-  constructor(link: WorkerLink, stamps: Stamps, onError: (error: unknown) => void) {
+  constructor(link: WorkerLink, tags: RoutingTags, onError: (error: unknown) => void) {
     this.link = link;
-    this.#stamps = stamps;
+    this.#tags = tags;
     this.#onError = onError;
   }
 
@@ -50,22 +50,22 @@ export class Consumer {
 
   async #attempt(jobs: Job[], handler: () => Promise<unknown>): Promise<unknown> {
     const { reached, cancel } = expiry(jobs);
-    const stamps = await Promise.race([this.#stamps.of(jobs.map(({ id }) => id)), reached]).catch((error) => {
+    const tags = await Promise.race([this.#tags.of(jobs.map(({ id }) => id)), reached]).catch((error) => {
       cancel();
       throw error;
     });
     for (const { id } of jobs) this.#running.set(id, undefined);
     let thrown: Error | undefined;
     try {
-      return await Promise.race([this.link.runBatch([...stamps.values()], handler), reached]);
+      return await Promise.race([this.link.runBatch([...tags.values()], handler), reached]);
     } catch (error) {
       thrown = errorOf(error);
       throw error;
     } finally {
       cancel();
-      const closing = jobs.filter((job) => this.#settle(job, thrown) && stamps.get(job.id)?.closesExecution);
+      const closing = jobs.filter((job) => this.#settle(job, thrown) && tags.get(job.id)?.closesExecution);
       // Should this fail, the sweep finds them.
-      await this.#stamps.finish(closing.map(({ id }) => id)).catch(this.#onError);
+      await this.#tags.finish(closing.map(({ id }) => id)).catch(this.#onError);
     }
   }
 

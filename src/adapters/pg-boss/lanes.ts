@@ -69,7 +69,7 @@ export class Lanes {
   async drop(): Promise<void> {
     const { schema } = this.#db;
     const sql = `
-      WITH stamps AS (DELETE FROM ${schema}.rampline_stamp WHERE queue = $1)
+      WITH tags AS (DELETE FROM ${schema}.rampline_stamp WHERE queue = $1)
       SELECT ${schema}.delete_queue(lane) FROM unnest(ARRAY(
         SELECT name FROM ${schema}.queue WHERE name IN (SELECT * FROM ${schema}.rampline_lanes($1))
       )) lane`;

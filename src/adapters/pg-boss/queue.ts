@@ -9,7 +9,7 @@ import { PostgresBroker } from "./broker.ts";
 import { Consumer } from "./consumer.ts";
 import type { Database } from "./database.ts";
 import { Lanes } from "./lanes.ts";
-import { Stamps } from "./tags.ts";
+import { RoutingTags } from "./tags.ts";
 
 /** A queue's schedule fires into a side queue, which no build owns. A stored name. */
 export const TICKS_PREFIX = "__rampline__ticks-";
@@ -28,7 +28,7 @@ export class RoutedQueue {
   readonly #service: Service;
   readonly #boss: Native;
   readonly #db: Database;
-  readonly #stamps: Stamps;
+  readonly #tags: RoutingTags;
   readonly #broker: PostgresBroker;
   readonly #stopping = new AbortController();
   /** Workers that were stopped, and leave once their handlers end. */
@@ -43,7 +43,7 @@ export class RoutedQueue {
     this.#db = db;
     this.ticks = TICKS_PREFIX + name;
     this.lanes = new Lanes(db, name);
-    this.#stamps = new Stamps(db, name);
+    this.#tags = new RoutingTags(db, name);
     this.#broker = new PostgresBroker(db, this.lanes);
   }
 
@@ -67,8 +67,8 @@ export class RoutedQueue {
     }
     const { singletonKey } = options;
     const key = singletonKey && !idProblem(String(singletonKey)) ? singletonKey : String(id).toLowerCase();
-    const { lane, stamp } = await this.link().placement.place(key, options);
-    const db = this.#stamps.writing(stamp, hasOwnId, options.db);
+    const { lane, tag } = await this.link().chooser.choose(key, options);
+    const db = this.#tags.writing(tag, hasOwnId, options.db);
     const insert = () => this.#boss.send(lane, data, { ...options, id, db });
     await this.lanes.open(lane);
     // pg-boss answers null both for a duplicate and for a queue that is gone.
@@ -80,7 +80,7 @@ export class RoutedQueue {
     const isFirst = !this.#consumer;
     this.#consumer ??= new Consumer(
       new WorkerLink(this.#service, name, this.#broker),
-      this.#stamps,
+      this.#tags,
       this.#service.onError,
     );
     const consumer = this.#consumer;
@@ -140,7 +140,7 @@ export class RoutedQueue {
       await this.#routeTicks().catch(this.#service.onError);
       const startedAt = Date.now();
       if (startedAt < sweepAt || signal.aborted) continue;
-      await this.#stamps.sweep().catch(this.#service.onError);
+      await this.#tags.sweep().catch(this.#service.onError);
       sweepAt = startedAt + Math.max(SWEEP.leastMs, (Date.now() - startedAt) * SWEEP.restPerWork);
     }
   }

@@ -1,16 +1,16 @@
 import type Native from "pg-boss";
 import { invalid } from "../../client/errors.ts";
-import type { Stamp } from "../shared/broker.ts";
+import type { RoutingTag } from "../shared/broker.ts";
 import type { Database } from "./database.ts";
 
 const END_OF_INSERT = /ON CONFLICT DO NOTHING\s+RETURNING id\s*$/;
 
-/** A row of `rampline_stamp s` as a Stamp. */
-export const STAMP_JSON =
+/** A row of `rampline_stamp s` as a RoutingTag. */
+export const TAG_JSON =
   "jsonb_strip_nulls(jsonb_build_object('key', s.key, 'executionId', s.execution_id, 'closesExecution', s.closes))";
 
-/** The stamps of one queue's jobs. They are kept by job id, so a move leaves them alone. */
-export class Stamps {
+/** The tags of one queue's jobs. They are kept by job id, so a move leaves them alone. */
+export class RoutingTags {
   readonly #db: Database;
   readonly #queue: string;
 
@@ -19,8 +19,8 @@ export class Stamps {
     this.#queue = queue;
   }
 
-  /** A `db` for pg-boss's `send`. It widens the insert to check the other lanes and write the stamp, in one statement. */
-  writing(stamp: Stamp, hasOwnId: boolean, db?: Native.Db): Native.Db {
+  /** A `db` for pg-boss's `send`. It widens the insert to check the other lanes and write the tag, in one statement. */
+  writing(tag: RoutingTag, hasOwnId: boolean, db?: Native.Db): Native.Db {
     const { schema } = this.#db;
     const executeSql = async (insert: string, values: unknown[]) => {
       if (!END_OF_INSERT.test(insert)) throw invalid("rampline/pg-boss needs pg-boss 10. Install pg-boss@10.");
@@ -37,18 +37,18 @@ export class Stamps {
         ON CONFLICT (queue, id) DO UPDATE SET (key, execution_id, closes, stamped_on) =
           (EXCLUDED.key, EXCLUDED.execution_id, EXCLUDED.closes, EXCLUDED.stamped_on)
         RETURNING id`;
-      const added = [this.#queue, stamp.key, stamp.executionId ?? null, Boolean(stamp.closesExecution)];
+      const added = [this.#queue, tag.key, tag.executionId ?? null, Boolean(tag.closesExecution)];
       return { rows: await this.#db.rows(sql, [...values, ...added], db) };
     };
     return { executeSql };
   }
 
-  async of(ids: string[]): Promise<Map<string, Stamp>> {
+  async of(ids: string[]): Promise<Map<string, RoutingTag>> {
     const sql = `
-      SELECT id, ${STAMP_JSON} AS stamp FROM ${this.#db.schema}.rampline_stamp s
+      SELECT id, ${TAG_JSON} AS tag FROM ${this.#db.schema}.rampline_stamp s
       WHERE queue = $1 AND id = ANY($2::uuid[])`;
-    const rows = await this.#db.rows<{ id: string; stamp: Stamp }>(sql, [this.#queue, ids]);
-    return new Map(rows.map(({ id, stamp }) => [id, stamp]));
+    const rows = await this.#db.rows<{ id: string; tag: RoutingTag }>(sql, [this.#queue, ids]);
+    return new Map(rows.map(({ id, tag }) => [id, tag]));
   }
 
   /** Owes the closes of these jobs. Each is owed once, since its execution's id may be used again. */
@@ -56,12 +56,12 @@ export class Stamps {
     if (ids.length > 0) await this.#oweWhere("id = ANY($2::uuid[])", [ids]);
   }
 
-  /** Owes the closes of jobs that ended where no worker of ours saw it, and drops the stamps of jobs that are gone. */
+  /** Owes the closes of jobs that ended where no worker of ours saw it, and drops the tags of jobs that are gone. */
   async sweep(): Promise<void> {
     const { schema } = this.#db;
     const job = `SELECT FROM ${schema}.rampline_lanes($1) lane JOIN ${schema}.job j ON j.name = lane WHERE j.id = s.id`;
     await this.#oweWhere(`EXISTS (${job} AND j.state IN ('completed', 'failed'))`, []);
-    // stamped_on spares a stamp that is written afresh while this runs.
+    // stamped_on spares a tag that is written afresh while this runs.
     const sql = `
       DELETE FROM ${schema}.rampline_stamp WHERE queue = $1 AND (id, stamped_on) IN (
         SELECT id, stamped_on FROM ${schema}.rampline_stamp s WHERE queue = $1 AND NOT EXISTS (${job})

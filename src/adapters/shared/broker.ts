@@ -1,7 +1,7 @@
 import type { Backlog } from "../../core/fleet/fleet.ts";
 
 /** What an adapter stores with each task, so that any process can route it again. A stored format: it only grows. */
-export interface Stamp {
+export interface RoutingTag {
   /** What was hashed. */
   key: string;
   /** The execution that it is a step of. */
@@ -10,8 +10,8 @@ export interface Stamp {
   closesExecution?: boolean;
 }
 
-/** A task that no worker holds. One from a plain queue has no stamp, so its id is its key. */
-export interface IdleTask extends Stamp {
+/** A task that no worker holds. One from a plain queue has no tag, so its id is its key. */
+export interface IdleTask extends RoutingTag {
   id: string;
 }
 

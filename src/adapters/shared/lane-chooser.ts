@@ -3,7 +3,7 @@ import { invalid, NotFoundError, UnavailableError } from "../../client/errors.ts
 import type { Router } from "../../client/router.ts";
 import { sameVersion, type VersionId, versionId } from "../../core/deployment/deployment.ts";
 import { laneOf } from "../../core/routing/lane.ts";
-import type { Stamp } from "./broker.ts";
+import type { RoutingTag } from "./broker.ts";
 import type { Service } from "./service.ts";
 
 /** What an adapter adds to its broker's options for a task. */
@@ -18,9 +18,9 @@ export interface RoutingFields {
   closesExecution?: boolean;
 }
 
-export interface Placed {
+export interface ChosenLane {
   lane: string;
-  stamp: Stamp;
+  tag: RoutingTag;
 }
 
 /** The task whose handler is running, if there is one. */
@@ -37,7 +37,7 @@ const STEP_TIMEOUT_MS = 2000;
 const FALLBACK_AFTER_MS = 2000;
 
 /** Chooses the lane of each new task of one queue. */
-export class Placement {
+export class LaneChooser {
   readonly #service: Service;
   readonly #router: Router;
   #hasWaited = false;
@@ -55,17 +55,17 @@ export class Placement {
       : [...new Set([fallback, this.#router.taskQueue])];
   }
 
-  async place(defaultKey: string, fields: RoutingFields): Promise<Placed> {
+  async choose(defaultKey: string, fields: RoutingFields): Promise<ChosenLane> {
     const { routingKey = defaultKey, executionId, parentExecutionId, closesExecution } = fields;
     if (executionId !== undefined) {
       const lane = await this.#laneOfStep(executionId, parentExecutionId);
-      return { lane, stamp: { key: executionId, executionId, ...(closesExecution && { closesExecution }) } };
+      return { lane, tag: { key: executionId, executionId, ...(closesExecution && { closesExecution }) } };
     }
     if (closesExecution || parentExecutionId !== undefined) {
       throw invalid("closesExecution and parentExecutionId need an executionId. Give one.");
     }
     const lane = (await this.#fallbackLane()) ?? this.#router.route(routingKey).lane;
-    return { lane, stamp: { key: String(routingKey) } };
+    return { lane, tag: { key: String(routingKey) } };
   }
 
   #laneOf(version: VersionId | null): string {

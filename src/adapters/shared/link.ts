@@ -4,10 +4,10 @@ import type { Poller } from "../../client/poller.ts";
 import type { Router } from "../../client/router.ts";
 import { atMost, sleep } from "../../client/timing.ts";
 import { versionId } from "../../core/deployment/deployment.ts";
-import type { Broker, Stamp } from "./broker.ts";
+import type { Broker, RoutingTag } from "./broker.ts";
 import { Closes } from "./closes.ts";
 import { Forwarder } from "./forwarder.ts";
-import { Placement, runningTask } from "./lane-chooser.ts";
+import { LaneChooser, runningTask } from "./lane-chooser.ts";
 import type { Service } from "./service.ts";
 
 const TICK_MS = 500;
@@ -25,7 +25,7 @@ function startPoller(service: Service, taskQueue: string, broker: Broker, buildI
 /** What ties one queue of an adapter to the server: routing, forwarding and closes. */
 abstract class Link {
   readonly router: Router;
-  readonly placement: Placement;
+  readonly chooser: LaneChooser;
   readonly #service: Service;
   readonly #closes: Closes;
   readonly #stopping = new AbortController();
@@ -33,7 +33,7 @@ abstract class Link {
 
   constructor(service: Service, router: Router, broker: Broker) {
     this.router = router;
-    this.placement = new Placement(service, router);
+    this.chooser = new LaneChooser(service, router);
     this.#service = service;
     this.#closes = new Closes(service, router, broker);
     this.#keeping = this.#keep(new Forwarder(service, router, broker));
@@ -117,15 +117,15 @@ export class WorkerLink extends Link {
   }
 
   /** Runs a task's handler, so that the steps which it adds know whose they are. */
-  run<T>(stamp: Stamp | undefined, handler: () => T): T {
+  run<T>(tag: RoutingTag | undefined, handler: () => T): T {
     const version = versionId(this.#service.deployment, this.#service.buildId ?? null);
-    return runningTask.run({ executionId: stamp?.executionId, taskQueue: this.router.taskQueue, version }, handler);
+    return runningTask.run({ executionId: tag?.executionId, taskQueue: this.router.taskQueue, version }, handler);
   }
 
   /** As `run`, for a handler that is given several tasks at once. */
-  runBatch<T>(stamps: Stamp[], handler: () => T): T {
+  runBatch<T>(tags: RoutingTag[], handler: () => T): T {
     const version = versionId(this.#service.deployment, this.#service.buildId ?? null);
-    const batch = new Set(stamps.map(({ executionId }) => executionId));
+    const batch = new Set(tags.map(({ executionId }) => executionId));
     return runningTask.run({ batch, taskQueue: this.router.taskQueue, version }, handler);
   }
 
@@ -135,8 +135,8 @@ export class WorkerLink extends Link {
   }
 
   /** For a task that has succeeded, or failed for the last time. */
-  async finished(stamp: Stamp | undefined): Promise<void> {
-    if (stamp?.closesExecution && stamp.executionId !== undefined) await this.closeExecution(stamp.executionId);
+  async finished(tag: RoutingTag | undefined): Promise<void> {
+    if (tag?.closesExecution && tag.executionId !== undefined) await this.closeExecution(tag.executionId);
   }
 
   protected tend(forward: () => Promise<void>): Promise<void> {

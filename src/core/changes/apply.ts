@@ -1,11 +1,11 @@
 import { type Deployment, findVersion } from "../deployment/deployment.ts";
-import { pendingOf, type Wanted, wantedSplit } from "../deployment/desired-state.ts";
+import { type DesiredState, desiredSplit, pendingOf } from "../deployment/desired-state.ts";
 import type { Change, ChangeDetails } from "../deployment/history.ts";
 import { fnv1a64 } from "../fnv.ts";
 import type { Options } from "../options.ts";
 import { Refusal } from "../refusal.ts";
 import { activeRollout, type RolloutRequest } from "../rollout/rollout.ts";
-import { gainers, movedPercentage, type Split, sameSplit } from "../routing/split.ts";
+import { buildsGainingWork, movedPercentage, type Split, sameSplit } from "../routing/split.ts";
 import { queueKey, type TaskQueue } from "../routing/task-queue.ts";
 import { nameBuild, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
@@ -16,7 +16,7 @@ import { checkRampDiffers, dropDeferred, reroute } from "./reroute.ts";
 import { beginRollout, isUnderWay } from "./rollout.ts";
 import { patchOwnOptions } from "./settings.ts";
 
-export interface Standing extends Split {
+export interface RoutingAndOptions extends Split {
   options: Options;
 }
 
@@ -28,8 +28,8 @@ export interface Applied {
   held?: string;
   /** What it waits for. */
   deferred?: string;
-  before: Standing;
-  after: Standing;
+  before: RoutingAndOptions;
+  after: RoutingAndOptions;
   taskQueues: TaskQueue[];
   movedPercentage: number;
   buildsWithoutPollers: string[];
@@ -42,34 +42,38 @@ export interface Applied {
 /** A rollout's own steps are no drift. */
 const ASKED_FOR: (Change["kind"] | undefined)[] = ["APPLY", "ROLLOUT_STEP", "ROLLOUT_COMPLETE"];
 
-const standingOf = ({ routing: { current, ramp }, options }: Deployment): Standing => ({ current, ramp, options });
+const routingAndOptions = ({ routing: { current, ramp }, options }: Deployment): RoutingAndOptions => ({
+  current,
+  ramp,
+  options,
+});
 
 const buildsIn = ({ current, ramp }: Split): string[] =>
   [current, ramp?.buildId].filter((id) => typeof id === "string");
 
 /** The builds that a change would give more work, and that have no live poller to take it. */
-export const unservedBuilds = ({ state, view }: Pick<Draft, "state" | "view">, wanted: Wanted): string[] =>
-  gainers(state.routing, wantedSplit(state.routing, wanted))
+export const unservedBuilds = ({ state, view }: Pick<Draft, "state" | "view">, wanted: DesiredState): string[] =>
+  buildsGainingWork(state.routing, desiredSplit(state.routing, wanted))
     .filter((buildId) => buildId !== null)
     .filter((buildId) => view.pollersOf(buildId).length === 0);
 
-function holdOn({ routing, rollback }: Deployment, next: Split): string | undefined {
-  const held = gainers(routing, next).find((buildId) => rollback?.held.includes(buildId));
+function whyHeld({ routing, rollback }: Deployment, next: Split): string | undefined {
+  const held = buildsGainingWork(routing, next).find((buildId) => rollback?.held.includes(buildId));
   if (!rollback || held === undefined) return undefined;
   const who = rollback.identity ? ` by ${quote(rollback.identity)}` : "";
   return `Work was rolled back from ${nameBuild(held)}${who} in revision ${rollback.revision}, and that holds against this manifest. Name another build, or set releaseHold.`;
 }
 
-function waitOf(draft: Draft, { wanted, allowNoPollers, awaits }: CommandOf<"apply">): string | undefined {
+function whyDeferred(draft: Draft, { wanted, allowNoPollers, awaits }: CommandOf<"apply">): string | undefined {
   const unserved = allowNoPollers ? [] : unservedBuilds(draft, wanted);
   if (unserved.length > 0) return `No live poller has build ${unserved.map(quote).join(" or ")}.`;
   return awaits === null ? undefined : `It is deleted with ${quote(awaits)}, which is deferred.`;
 }
 
 /** The guards on a wanted change. They alter nothing. */
-export function checkWanted(draft: Draft, wanted: Wanted): void {
+export function checkDesired(draft: Draft, wanted: DesiredState): void {
   const { routing } = draft.state;
-  const next = wantedSplit(routing, wanted);
+  const next = desiredSplit(routing, wanted);
   if (sameSplit(routing, next) && !wanted.rollout) return;
   checkManager(draft);
   const newRoles = [
@@ -81,9 +85,9 @@ export function checkWanted(draft: Draft, wanted: Wanted): void {
   }
 }
 
-export function carryOut(draft: Draft, wanted: Wanted): void {
+export function applyDesired(draft: Draft, wanted: DesiredState): void {
   const { routing, rollback } = draft.state;
-  const next = wantedSplit(routing, wanted);
+  const next = desiredSplit(routing, wanted);
   const waived = [
     ...(unservedBuilds(draft, wanted).length > 0 ? ["allowNoPollers"] : []),
     ...(wanted.ignoreMissingTaskQueues ? ["ignoreMissingTaskQueues"] : []),
@@ -94,7 +98,7 @@ export function carryOut(draft: Draft, wanted: Wanted): void {
   patchOwnOptions(draft, undefined, wanted.options);
   if (sameSplit(routing, next) && !wanted.rollout) return;
   // The manifest has moved on to another build, or its hold was released.
-  if (rollback && gainers(routing, next).length > 0) draft.update({ rollback: { ...rollback, held: [] } });
+  if (rollback && buildsGainingWork(routing, next).length > 0) draft.update({ rollback: { ...rollback, held: [] } });
   if (wanted.rollout) beginRollout(draft, next.current, wanted.rollout, "APPLY", details);
   else reroute(draft, next, "APPLY", details);
 }
@@ -110,7 +114,7 @@ function defer(draft: Draft, { wanted, awaits, deferSeconds }: CommandOf<"apply"
     JSON.stringify(pending.wanted) === JSON.stringify(wanted) &&
     pending.expiresAt === pending.createdAt + deferSeconds * 1000;
   if (isRepeat && facts.now < pending.expiresAt) return;
-  if (wanted.rollout || !sameSplit(draft.state.routing, wantedSplit(draft.state.routing, wanted))) checkManager(draft);
+  if (wanted.rollout || !sameSplit(draft.state.routing, desiredSplit(draft.state.routing, wanted))) checkManager(draft);
   ensureDeployment(draft, author.identity);
   const times = { createdAt: facts.now, expiresAt: facts.now + deferSeconds * 1000 };
   draft.update({ deferred: { state: "PENDING", wanted, awaits, author, ...times } });
@@ -118,7 +122,7 @@ function defer(draft: Draft, { wanted, awaits, deferSeconds }: CommandOf<"apply"
 }
 
 function consequences({ state, view, facts }: Draft, earlier: Deployment): Omit<Applied, "fingerprint"> {
-  const [before, after] = [standingOf(earlier), standingOf(state)];
+  const [before, after] = [routingAndOptions(earlier), routingAndOptions(state)];
   const isRerouted = !sameSplit(before, after);
   const involved = isRerouted ? [...buildsIn(before), ...buildsIn(after)] : [];
   const queues = involved.flatMap((buildId) => findVersion(state, buildId)?.queues ?? []);
@@ -135,7 +139,7 @@ function consequences({ state, view, facts }: Draft, earlier: Deployment): Omit<
 }
 
 /** A rollout that is under way is left to run, and one that has made its build current is not undone. */
-function remaining(state: Deployment, wanted: Wanted): Wanted {
+function stillToDo(state: Deployment, wanted: DesiredState): DesiredState {
   const { rollout, ...rest } = wanted;
   const { current } = state.routing;
   if (!rollout) return wanted;
@@ -146,11 +150,11 @@ function remaining(state: Deployment, wanted: Wanted): Wanted {
 
 export function apply(draft: Draft, asked: CommandOf<"apply">): void {
   const { state } = draft;
-  const command = { ...asked, wanted: remaining(state, asked.wanted) };
-  const next = wantedSplit(state.routing, command.wanted);
+  const command = { ...asked, wanted: stillToDo(state, asked.wanted) };
+  const next = desiredSplit(state.routing, command.wanted);
   checkRampDiffers(next);
-  const held = command.releaseHold ? undefined : holdOn(state, next);
-  const deferred = held ? undefined : waitOf(draft, command);
+  const held = command.releaseHold ? undefined : whyHeld(state, next);
+  const deferred = held ? undefined : whyDeferred(draft, command);
   const basis = [state.routing, Object.entries(state.options).sort(), pendingOf(state)?.wanted, held, deferred];
   const fingerprint = fnv1a64(JSON.stringify(basis));
   if (command.expect !== undefined && command.expect !== fingerprint)
@@ -158,10 +162,10 @@ export function apply(draft: Draft, asked: CommandOf<"apply">): void {
 
   if (deferred) defer(draft, command, deferred);
   else if (!held) {
-    checkWanted(draft, command.wanted);
+    checkDesired(draft, command.wanted);
     // What an earlier manifest asked for must not land after this one.
     dropDeferred(draft);
-    carryOut(draft, command.wanted);
+    applyDesired(draft, command.wanted);
   }
   draft.applied = { fingerprint, held, deferred, ...consequences(draft, state) };
 }

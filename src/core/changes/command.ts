@@ -1,5 +1,5 @@
 import type { Dependants } from "../deployment/dependants.ts";
-import type { Wanted } from "../deployment/desired-state.ts";
+import type { DesiredState } from "../deployment/desired-state.ts";
 import type { OptionsPatch } from "../options.ts";
 import type { RolloutRequest } from "../rollout/rollout.ts";
 import type { RampRequest } from "../routing/split.ts";
@@ -14,7 +14,7 @@ export interface RoutingGuards {
 }
 
 export interface ApplyRequest {
-  wanted: Wanted;
+  wanted: DesiredState;
   allowNoPollers: boolean;
   releaseHold: boolean;
   /** How long it may wait for pollers, or `null` if it may not. */

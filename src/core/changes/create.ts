@@ -15,13 +15,13 @@ export function ensureDeployment(draft: Draft, lastModifier = ""): void {
     );
   }
   draft.renewToken();
-  draft.update({ created: draft.mark, lastModifier });
+  draft.update({ created: draft.nextChange, lastModifier });
   draft.record("CREATE_DEPLOYMENT");
 }
 
 function newVersion(draft: Draft, buildId: string, status: VersionStatus, lastModifier: string): Version {
   makeRoomForVersion(draft, buildId);
-  const { change, time } = draft.mark;
+  const { change, time } = draft.nextChange;
   return {
     buildId,
     status,

@@ -17,7 +17,7 @@ import { startRollout, steerRollout } from "./rollout.ts";
 import { setManager, setOptions, updateMetadata } from "./settings.ts";
 
 /** What the caller is told. It is stored with the request id, so fields may be added but never changed. */
-export interface Result {
+export interface ChangeResult {
   conflictToken: string;
   previous: Routing;
   routing: Routing;
@@ -33,7 +33,7 @@ export interface Decision {
   state: Deployment;
   changes: Change[];
   metadata?: { buildId: string; entries: Metadata };
-  result: Result;
+  result: ChangeResult;
 }
 
 type Rules = { [Type in Command["type"]]: (draft: Draft, command: Commands[Type]) => void };
@@ -71,7 +71,7 @@ export function decide(before: Deployment, command: Command, author: Author, fac
   const draft = new Draft(before, author, facts);
   run(draft, command.type, command);
   const { state, changes, metadata } = draft;
-  const result: Result = {
+  const result: ChangeResult = {
     conflictToken: state.conflictToken,
     previous: before.routing,
     routing: state.routing,

@@ -1,10 +1,10 @@
 import { type Deployment, requireDeployment } from "../deployment/deployment.ts";
-import { pendingOf, wantedSplit } from "../deployment/desired-state.ts";
+import { desiredSplit, pendingOf } from "../deployment/desired-state.ts";
 import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
-import { gainers } from "../routing/split.ts";
+import { buildsGainingWork } from "../routing/split.ts";
 import { quote } from "../words.ts";
-import { carryOut, checkWanted, unservedBuilds } from "./apply.ts";
+import { applyDesired, checkDesired, unservedBuilds } from "./apply.ts";
 import type { Draft } from "./draft.ts";
 import { dropDeferred } from "./reroute.ts";
 
@@ -32,10 +32,10 @@ export function landDeferred(draft: Draft): void {
     note: `${pending.author.note} (deferred, then carried out by the server)`.trim(),
   };
   try {
-    checkWanted(draft, pending.wanted);
+    checkDesired(draft, pending.wanted);
     draft.update({ deferred: { ...pending, state: "APPLIED" } });
     const recorded = draft.changes.length;
-    carryOut(draft, pending.wanted);
+    applyDesired(draft, pending.wanted);
     if (draft.changes.length === recorded) draft.record("APPLY");
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
@@ -56,5 +56,5 @@ export function deferredDeadlines(deployment: Deployment, now: number): number[]
 export function awaitsBuild(deployment: Deployment, buildId: string | null): boolean {
   const wanted = pendingOf(deployment)?.wanted;
   const { routing } = deployment;
-  return wanted !== undefined && gainers(routing, wantedSplit(routing, wanted)).includes(buildId);
+  return wanted !== undefined && buildsGainingWork(routing, desiredSplit(routing, wanted)).includes(buildId);
 }

@@ -4,13 +4,13 @@ import { Refusal } from "../refusal.ts";
 import { listSome, plural, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import {
+  askShardsAbout,
+  inUse,
   type Obstacle,
   obstacleToDelete,
   protection,
   removeVersions,
-  requireAskedAbout,
   retire,
-  use,
 } from "./delete.ts";
 import type { Draft } from "./draft.ts";
 import { checkManager } from "./guards.ts";
@@ -40,7 +40,7 @@ function removeWhole(draft: Draft, owners: readonly string[], dependants: string
   const { name, versions, lastChange, cascade } = draft.state;
   const all = [...versions.values()];
   const byHand = new Set(all.filter(({ buildId }) => !goesWith(draft, owners, buildId)));
-  requireAskedAbout(draft, [...byHand]);
+  askShardsAbout(draft, [...byHand]);
   refuseFor(`Deployment ${quote(name)}`, [
     ["", protection(draft, null)],
     ...all.map((version): [string, Obstacle | undefined] => [
@@ -89,7 +89,7 @@ export function takeAlong(draft: Draft, { owners }: CommandOf<"takeAlong">): voi
   if (going.length === 0) return;
   refuseFor(
     `Part of deployment ${quote(name)}`,
-    going.map((version) => [about(version), protection(draft, version.buildId) ?? use(version)]),
+    going.map((version) => [about(version), protection(draft, version.buildId) ?? inUse(version)]),
   );
   checkManager(draft);
   removeVersions(draft, going, draft.author, ["deletedWith"]);

@@ -15,7 +15,7 @@ export interface Obstacle {
   wayOut: string;
 }
 
-export function requireAskedAbout({ facts }: Draft, versions: readonly Version[]): void {
+export function askShardsAbout({ facts }: Draft, versions: readonly Version[]): void {
   requireAsked(
     facts.clearances,
     versions.filter((version) => !takesNewWork(version.status)),
@@ -35,14 +35,14 @@ export function protection({ facts, state }: Draft, buildId: string | null): Obs
   return { reason: "PROTECTED", why: `the ${from}'s options protect it`, wayOut: "Set protect to false on it first" };
 }
 
-export function use({ status }: Version): Obstacle | undefined {
+export function inUse({ status }: Version): Obstacle | undefined {
   if (!takesNewWork(status)) return undefined;
   const why = `it is the ${status.toLowerCase()} version`;
   return { reason: "VERSION_IN_USE", why, wayOut: "Route its work to another build first" };
 }
 
 export function obstacleToDelete(draft: Draft, version: Version, skipDrainage: boolean): Obstacle | undefined {
-  const outright = protection(draft, version.buildId) ?? use(version);
+  const outright = protection(draft, version.buildId) ?? inUse(version);
   if (outright) return outright;
   const pollers = draft.view.pollersOf(version.buildId).map((poller) => quote(poller.identity));
   const blockers = skipDrainage ? [] : workBlockers(draft, version);
@@ -93,7 +93,7 @@ export function deleteVersion(draft: Draft, { buildId, skipDrainage }: CommandOf
 /** At the version limit, deletes the oldest version that could be deleted by hand. */
 export function makeRoomForVersion(draft: Draft, newBuildId: string): void {
   if (draft.state.versions.size < LIMITS.versionsPerDeployment) return;
-  requireAskedAbout(draft, [...draft.state.versions.values()]);
+  askShardsAbout(draft, [...draft.state.versions.values()]);
   const blockers: string[] = [];
   for (const version of draft.state.versions.values()) {
     const obstacle = obstacleToDelete(draft, version, false);

@@ -1,5 +1,5 @@
 import type { Ownership } from "../deployment/dependants.ts";
-import { type Deployment, findVersion, type Mark, type Version } from "../deployment/deployment.ts";
+import { type ChangeRef, type Deployment, findVersion, type Version } from "../deployment/deployment.ts";
 import type { Deferred } from "../deployment/desired-state.ts";
 import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../deployment/history.ts";
 import type { Clearances } from "../executions/pins.ts";
@@ -51,7 +51,7 @@ export class Draft {
   }
 
   /** The change that is being made. */
-  get mark(): Mark {
+  get nextChange(): ChangeRef {
     return { change: this.state.lastChange + 1, time: this.facts.now };
   }
 
@@ -66,12 +66,12 @@ export class Draft {
 
   putVersion(version: Version): void {
     const versions = new Map(this.state.versions);
-    this.update({ versions: versions.set(version.buildId, { ...version, changedBy: this.mark.change }) });
+    this.update({ versions: versions.set(version.buildId, { ...version, changedBy: this.nextChange.change }) });
   }
 
   /** The time is part of the token, so one from before a database restore does not match by accident. */
   renewToken(): void {
-    const { change, time } = this.mark;
+    const { change, time } = this.nextChange;
     this.update({ conflictToken: `${change}@${time}`, lastModifier: this.author.identity });
   }
 
@@ -86,7 +86,7 @@ export class Draft {
         ...(kind === "SET_OPTIONS" && { options: (version ?? state).options }),
       };
     };
-    const { change: number, time } = this.mark;
+    const { change: number, time } = this.nextChange;
     const [before, after] = [snapshot(this.#recorded), snapshot(this.state)];
     this.changes.push({ ...author, number, time, kind, before, after, details });
     this.update({ lastChange: number });

@@ -39,7 +39,7 @@ export function checkMissingQueues({ state, facts, view }: Draft, buildId: strin
   const problems = current.queues
     .filter((queue) => !hasQueue(next, queue) && !facts.takenOver.has(queueKey(queue)))
     .flatMap((queue) => {
-      const reason = view.unquietReason(queue, idleMs);
+      const reason = view.whyInUse(queue, idleMs);
       return reason ? [`${nameQueue(queue)} ${reason}`] : [];
     });
   if (problems.length === 0) return;

@@ -3,7 +3,7 @@ import { pendingOf } from "../deployment/desired-state.ts";
 import type { ChangeDetails, ChangeKind } from "../deployment/history.ts";
 import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
-import { gainers, promoted, resolveRamp, type Split, sameRamp, sameSplit } from "../routing/split.ts";
+import { buildsGainingWork, promoted, resolveRamp, type Split, sameRamp, sameSplit } from "../routing/split.ts";
 import { nameBuild } from "../words.ts";
 import type { CommandOf, RoutingGuards } from "./command.ts";
 import { ensureDeployment, ensureVersion } from "./create.ts";
@@ -30,25 +30,25 @@ function withRole(version: Version, { current, ramp }: Split, now: number): Vers
 /** Moves routing to `next` in one revision. The caller has run the guards. */
 export function reroute(draft: Draft, next: Split, kind: ChangeKind, details: ChangeDetails): void {
   const { routing } = draft.state;
-  const { mark } = draft;
+  const { nextChange } = draft;
   const touched = new Set<string | null | undefined>();
   if (routing.current !== next.current) {
     touched.add(routing.current).add(next.current);
-    draft.update({ currentChanged: mark });
+    draft.update({ currentChanged: nextChange });
   }
   if (!sameRamp(routing.ramp, next.ramp)) {
     touched.add(routing.ramp?.buildId).add(next.ramp?.buildId);
-    draft.update({ rampChanged: mark });
-    if (routing.ramp?.buildId !== next.ramp?.buildId) draft.update({ rampBuildChangedAt: mark.time });
+    draft.update({ rampChanged: nextChange });
+    if (routing.ramp?.buildId !== next.ramp?.buildId) draft.update({ rampBuildChangedAt: nextChange.time });
   }
   for (const buildId of touched) {
     const version = findVersion(draft.state, buildId);
-    if (version) draft.putVersion(withRole(version, next, mark.time));
+    if (version) draft.putVersion(withRole(version, next, nextChange.time));
   }
   const revision = routing.revision + (touched.size > 0 ? 1 : 0);
   draft.update({ routing: { current: next.current, ramp: next.ramp, revision } });
   const { rollback } = draft.state;
-  const chosen = gainers(routing, next);
+  const chosen = buildsGainingWork(routing, next);
   if (rollback)
     draft.update({ rollback: { ...rollback, held: rollback.held.filter((held) => !chosen.includes(held)) } });
   // A rollout's own changes say that they are.

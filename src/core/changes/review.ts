@@ -7,7 +7,7 @@ import { durationMs, type Options } from "../options.ts";
 import { rolloutDeadlines } from "../rollout/progress.ts";
 import { activeRollout } from "../rollout/rollout.ts";
 import { awaitsBuild, deferredDeadlines, landDeferred } from "./deferred.ts";
-import { obstacleToDelete, removeVersions, requireAskedAbout } from "./delete.ts";
+import { askShardsAbout, obstacleToDelete, removeVersions } from "./delete.ts";
 import type { Draft } from "./draft.ts";
 import { markDrained, reopenRefilled } from "./drain.ts";
 import { runRollout } from "./rollout.ts";
@@ -35,7 +35,7 @@ function cleanUp(draft: Draft): void {
   const due = drainedVersions(draft.state).filter(
     (version) => keptUntil(namespaceOptions, draft.state, version, draft.view) <= now,
   );
-  requireAskedAbout(draft, due);
+  askShardsAbout(draft, due);
   for (const version of due) {
     if (draft.isFull || obstacleToDelete(draft, version, false)) continue;
     removeVersions(draft, [version], serverAuthor("It was drained for keepDrainedSeconds, and had no poller."));

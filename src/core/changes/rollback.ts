@@ -1,7 +1,7 @@
 import { type DeploymentHead, requireDeployment } from "../deployment/deployment.ts";
 import type { ChangeDetails } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
-import { gainers, type Split, sameSplit } from "../routing/split.ts";
+import { buildsGainingWork, type Split, sameSplit } from "../routing/split.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";
@@ -34,8 +34,10 @@ function stepBack({ state, facts }: Draft): Split {
 /** Moves routing back, and holds the builds that lose by it against manifests. The caller has run the guards. */
 export function rollBackTo(draft: Draft, next: Split, details: ChangeDetails = {}): void {
   const { routing, rollback } = draft.state;
-  const held = [...new Set([...gainers(next, routing), ...(rollback?.held ?? [])])].slice(0, MOST_HELD);
-  draft.update({ rollback: { ...draft.mark, revision: routing.revision + 1, identity: draft.author.identity, held } });
+  const held = [...new Set([...buildsGainingWork(next, routing), ...(rollback?.held ?? [])])].slice(0, MOST_HELD);
+  draft.update({
+    rollback: { ...draft.nextChange, revision: routing.revision + 1, identity: draft.author.identity, held },
+  });
   reroute(draft, next, "ROLLBACK", details);
 }
 
@@ -47,7 +49,7 @@ export function rollback(draft: Draft, { toRevision, guards }: CommandOf<"rollba
   const next = toRevision === undefined ? stepBack(draft) : splitAt(draft, toRevision);
   if (sameSplit(state.routing, next)) return;
   checkToken(draft, guards.conflictToken);
-  const builds = gainers(state.routing, next).filter((buildId) => buildId !== null);
+  const builds = buildsGainingWork(state.routing, next).filter((buildId) => buildId !== null);
   const gone = builds.find((buildId) => !state.versions.has(buildId));
   if (gone !== undefined) {
     throw new Refusal(

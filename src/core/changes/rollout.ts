@@ -53,7 +53,7 @@ export function beginRollout(
   const superseded = endRollout(draft, "SUPERSEDED");
   if (superseded.rollout) draft.record("ROLLOUT_SUPERSEDE", superseded);
   const { buildId, steps, guard } = request;
-  const { change: id, time } = draft.mark;
+  const { change: id, time } = draft.nextChange;
   const ramp = rampAt(draft.state.name, request, 0);
   const rollout: Rollout = {
     id,
@@ -141,7 +141,7 @@ function rollBack(draft: Draft, { buildId }: Rollout, found: Evidence, why: stri
   rollBackTo(draft, withoutRamp(draft.state.routing), { buildId, ...endRollout(draft, "ROLLED_BACK", evidence) });
 }
 
-function watch(draft: Draft, rollout: Rollout, guard: GuardSettings): void {
+function runGuard(draft: Draft, rollout: Rollout, guard: GuardSettings): void {
   const { view } = draft;
   const totals = tallyNow(view, rollout);
   const evidence = evidenceOf(rollout, totals);
@@ -187,7 +187,7 @@ export function runRollout(draft: Draft): void {
   const rollout = activeRollout(draft.state);
   if (!rollout) return;
   const { author } = draft;
-  if (rollout.guard) watch(draft, rollout, rollout.guard);
+  if (rollout.guard) runGuard(draft, rollout, rollout.guard);
   if (draft.state.rollout === rollout) advance(draft, rollout);
   draft.author = author;
 }

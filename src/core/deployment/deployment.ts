@@ -55,7 +55,7 @@ export interface Routing {
 }
 
 /** A change, by its number and time. */
-export interface Mark {
+export interface ChangeRef {
   change: number;
   time: number;
 }
@@ -68,7 +68,7 @@ export interface RetiredLane {
 }
 
 /** The latest rollback. */
-export interface Rollback extends Mark {
+export interface Rollback extends ChangeRef {
   revision: number;
   identity: string;
   /** The builds that a manifest may not bring back. */
@@ -80,10 +80,10 @@ export interface DeploymentHead {
   /** Outlives a delete, so that no number is used twice. */
   lastChange: number;
   /** `null` while the deployment does not exist. */
-  created: Mark | null;
+  created: ChangeRef | null;
   routing: Routing;
-  currentChanged: Mark | null;
-  rampChanged: Mark | null;
+  currentChanged: ChangeRef | null;
+  rampChanged: ChangeRef | null;
   rampBuildChangedAt: number | null;
   conflictToken: string;
   manager: string;
@@ -145,7 +145,7 @@ export function shareOf({ current, ramp }: Pick<Routing, "current" | "ramp">, bu
 export const hasQueue = (version: Version | undefined, queue: TaskQueue): boolean =>
   version?.queues.some((own) => sameQueue(own, queue)) ?? false;
 
-export function requireDeployment(deployment: DeploymentHead): Mark {
+export function requireDeployment(deployment: DeploymentHead): ChangeRef {
   if (deployment.created) return deployment.created;
   throw new Refusal(
     "DEPLOYMENT_NOT_FOUND",

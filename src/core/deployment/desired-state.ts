@@ -4,7 +4,7 @@ import { promoted, type RampRequest, resolveRamp, type Split } from "../routing/
 import type { Author } from "./history.ts";
 
 /** What a manifest asks of one deployment. An absent `current` or `ramp` is left alone. */
-export interface Wanted {
+export interface DesiredState {
   current?: string | null;
   ramp?: RampRequest | null;
   /** With this, `ramp` is its first step. */
@@ -16,7 +16,7 @@ export interface Wanted {
 /** A change that waits for its builds' pollers. The last one is kept after it ends, for those that wait on it. */
 export interface Deferred {
   state: "PENDING" | "APPLIED" | "DROPPED";
-  wanted: Wanted;
+  wanted: DesiredState;
   /** The deployment, its `deletedWith`, whose own deferred change must land first. */
   awaits: string | null;
   author: Author;
@@ -24,7 +24,7 @@ export interface Deferred {
   expiresAt: number;
 }
 
-export function wantedSplit(split: Split, { current = split.current, ramp }: Wanted): Split {
+export function desiredSplit(split: Split, { current = split.current, ramp }: DesiredState): Split {
   return ramp === undefined ? promoted(split, current) : { current, ramp: resolveRamp(split, ramp) };
 }
 

@@ -7,7 +7,7 @@ import { type Deployment, type DeploymentHead, requireDeployment, type Version }
 import { describeVersion, type VersionDescription } from "./version-description.ts";
 
 /** All that an operator asks of one deployment, at one moment. */
-export interface Overview {
+export interface DeploymentStatus {
   head: DeploymentHead;
   /** Newest first. */
   versions: VersionDescription[];
@@ -18,7 +18,7 @@ export interface Overview {
   time: number;
 }
 
-export function overviewOf(deployment: Deployment, view: FleetView, counts: readonly PinCount[]): Overview {
+export function statusOf(deployment: Deployment, view: FleetView, counts: readonly PinCount[]): DeploymentStatus {
   requireDeployment(deployment);
   const { versions, retiredLanes: _, ...head } = deployment;
   const pinsOf = grouped(counts, ({ pin }) => versionOfKey(pin).buildId);

@@ -5,7 +5,7 @@ import { sameQueue, type TaskQueue } from "../routing/task-queue.ts";
 import type { Execution } from "./execution.ts";
 
 /** The configuration that execution rules read. A pinned execution's next task needs none of it. */
-export interface World {
+export interface ExecutionConfig {
   namespace: string;
   now: number;
   table(): NamespaceTable;
@@ -14,18 +14,22 @@ export interface World {
   isClosedToPins(version: VersionId): boolean;
 }
 
-export const serves = (world: World, { deploymentName, buildId }: VersionId, queue: TaskQueue): boolean =>
-  hasQueue(findVersion(world.deployment(deploymentName), buildId), queue);
+export const serves = (config: ExecutionConfig, { deploymentName, buildId }: VersionId, queue: TaskQueue): boolean =>
+  hasQueue(findVersion(config.deployment(deploymentName), buildId), queue);
 
-export const onceServed = (world: World, { deploymentName, buildId }: VersionId, queue: TaskQueue): boolean =>
-  world
+export const onceServed = (
+  config: ExecutionConfig,
+  { deploymentName, buildId }: VersionId,
+  queue: TaskQueue,
+): boolean =>
+  config
     .deployment(deploymentName)
     .retiredLanes.some((lane) => lane.buildId === buildId && sameQueue(lane.queue, queue));
 
-export function configuredLevels(world: World, version: VersionId | null): OptionLevel[] {
-  const deployment = version ? world.deployment(version.deploymentName) : undefined;
+export function configuredLevels(config: ExecutionConfig, version: VersionId | null): OptionLevel[] {
+  const deployment = version ? config.deployment(version.deploymentName) : undefined;
   const versionOptions = deployment && findVersion(deployment, version?.buildId)?.options;
-  return optionLevels(world.table().settings.options, deployment?.options, versionOptions);
+  return optionLevels(config.table().settings.options, deployment?.options, versionOptions);
 }
 
 export const ownLevels = (execution: Execution): OptionLevel[] => [
@@ -33,8 +37,8 @@ export const ownLevels = (execution: Execution): OptionLevel[] => [
   { from: "execution", options: execution.options },
 ];
 
-export const executionOptions = (world: World, execution: Execution): ResolvedOptions => ({
-  ...resolveOptions([...configuredLevels(world, execution.placed), ...ownLevels(execution)]),
+export const executionOptions = (config: ExecutionConfig, execution: Execution): ResolvedOptions => ({
+  ...resolveOptions([...configuredLevels(config, execution.placed), ...ownLevels(execution)]),
   // Further up it names a deployment, not an execution.
   deletedWith: resolveOptions(ownLevels(execution)).deletedWith,
 });

@@ -1,6 +1,6 @@
 import { RETENTION_MS } from "../limits.ts";
 import { durationMs, resolveOptions } from "../options.ts";
-import { configuredLevels, ownLevels, type World } from "./config.ts";
+import { configuredLevels, type ExecutionConfig, ownLevels } from "./config.ts";
 import { type Execution, versionKey, versionOfKey } from "./execution.ts";
 
 /**
@@ -24,9 +24,9 @@ export function timerOf(execution: Execution): Timer | null {
 }
 
 /** What to add to the times filed in a group. */
-export function delayOf(world: World, group: string): number {
+export function delayOf(config: ExecutionConfig, group: string): number {
   if (group === DUE) return 0;
-  const levels = configuredLevels(world, group === UNVERSIONED ? null : versionOfKey(group));
+  const levels = configuredLevels(config, group === UNVERSIONED ? null : versionOfKey(group));
   return durationMs(resolveOptions(levels).executionTtlSeconds);
 }
 

@@ -1,5 +1,5 @@
 import { type Options, patchOptions } from "../options.ts";
-import { type Outcome, Refusal, unwrap } from "../refusal.ts";
+import { type Refusable, Refusal, unwrap } from "../refusal.ts";
 import { quote } from "../words.ts";
 import type { Execution, Tie } from "./execution.ts";
 import type { ExecutionCommand } from "./step.ts";
@@ -8,7 +8,7 @@ import type { ExecutionCommand } from "./step.ts";
 export const MOST_OWNERS = 50;
 
 /** The owner of each open execution that was looked up, or why it could not be. */
-export type Owners = Map<string, Outcome<string | null>>;
+export type Owners = Map<string, Refusable<string | null>>;
 
 export const ownerOf = ({
   options,

@@ -1,8 +1,8 @@
 import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior, Options } from "../options.ts";
-import { type Outcome, unwrap } from "../refusal.ts";
+import { type Refusable, unwrap } from "../refusal.ts";
 import type { TaskQueue } from "../routing/task-queue.ts";
-import { executionOptions, serves, type World } from "./config.ts";
+import { type ExecutionConfig, executionOptions, serves } from "./config.ts";
 import {
   type Execution,
   effectiveBehavior,
@@ -24,7 +24,7 @@ export interface StartRequest {
   /** The parent as its own shard had it a moment ago, if it was open. */
   parent?: Execution;
   /** A refusal here counts only if the start takes place, so that a repeat still gets its first answer. */
-  tie?: Outcome<Tie>;
+  tie?: Refusable<Tie>;
 }
 
 export interface ContinueRequest {
@@ -33,18 +33,18 @@ export interface ContinueRequest {
   upgrade: boolean;
 }
 
-export interface Begun {
+export interface PlacedExecution {
   execution: Execution;
   placement: Placement;
 }
 
 /** What a child or a continued run takes over from the execution before it. */
-function inherit(world: World, source: Execution, queue: TaskQueue, upgrade: boolean): Versioning | null {
+function inherit(config: ExecutionConfig, source: Execution, queue: TaskQueue, upgrade: boolean): Versioning | null {
   const { version, revision, override } = source.versioning ?? NO_VERSIONING;
-  const canPin = (to: VersionId): boolean => serves(world, to, queue) && !world.isClosedToPins(to);
+  const canPin = (to: VersionId): boolean => serves(config, to, queue) && !config.isClosedToPins(to);
   if (override?.kind === "oneTime") {
     // Passed on as it is, or a detour of one task would become a pin for good.
-    const declared = inherit(world, withVersioning(source, { override: null }), queue, upgrade);
+    const declared = inherit(config, withVersioning(source, { override: null }), queue, upgrade);
     return canPin(override.version) ? { ...(declared ?? NO_VERSIONING), override } : declared;
   }
   const pinnedOverride = override?.kind === "pinned" ? override : null;
@@ -52,45 +52,45 @@ function inherit(world: World, source: Execution, queue: TaskQueue, upgrade: boo
   if (pin && (pinnedOverride || !upgrade)) {
     return canPin(pin) ? { ...NO_VERSIONING, behavior: "pinned", version: pin, override: pinnedOverride } : null;
   }
-  if (!version || !effectiveBehavior(source) || !serves(world, version, queue)) return null;
+  if (!version || !effectiveBehavior(source) || !serves(config, version, queue)) return null;
   return { ...NO_VERSIONING, behavior: "auto_upgrade", version, revision, upgraded: upgrade };
 }
 
 /** Places a run's first task. With a behaviour, that task counts as completed, so one call pins it. */
-function begin(world: World, run: Execution, declared: Behavior | undefined): Begun {
-  const placement = placementOf(world, run, run.queue);
+function begin(config: ExecutionConfig, run: Execution, declared: Behavior | undefined): PlacedExecution {
+  const placement = placementOf(config, run, run.queue);
   const placed = placedOn(run, placement.target.version);
-  const behavior = declared ?? executionOptions(world, placed).defaultBehavior.value;
+  const behavior = declared ?? executionOptions(config, placed).defaultBehavior.value;
   if (!behavior) return { execution: placed, placement };
   return { execution: completeTask(handOut(placed, placement.target), placed.placed, behavior), placement };
 }
 
-export function start(world: World, id: string, request: StartRequest): Begun {
+export function start(config: ExecutionConfig, id: string, request: StartRequest): PlacedExecution {
   const { queue, parent, override } = request;
   const fresh: Execution = {
     id,
     queue,
     status: "OPEN",
     parentId: request.parentId ?? null,
-    versioning: parent ? inherit(world, parent, queue, false) : null,
+    versioning: parent ? inherit(config, parent, queue, false) : null,
     placed: null,
     epoch: 0,
     options: request.options,
     parentOptions: parent ? { ...parent.parentOptions, ...parent.options } : null,
     tie: request.tie && unwrap(request.tie),
-    startedAt: world.now,
-    touchedAt: world.now,
+    startedAt: config.now,
+    touchedAt: config.now,
     closedAt: null,
   };
   const { execution, placement } = begin(
-    world,
-    override ? setOverride(world, fresh, override) : fresh,
+    config,
+    override ? setOverride(config, fresh, override) : fresh,
     request.behavior,
   );
   return { execution: { ...execution, epoch: 1 }, placement };
 }
 
-export function continueAsNew(world: World, last: Execution, request: ContinueRequest): Begun {
+export function continueAsNew(config: ExecutionConfig, last: Execution, request: ContinueRequest): PlacedExecution {
   const queue = request.queue ?? last.queue;
-  return begin(world, { ...last, queue, versioning: inherit(world, last, queue, request.upgrade) }, request.behavior);
+  return begin(config, { ...last, queue, versioning: inherit(config, last, queue, request.upgrade) }, request.behavior);
 }

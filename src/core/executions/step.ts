@@ -1,12 +1,12 @@
 import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior } from "../options.ts";
 import { type OptionsPatch, patchOptions } from "../options.ts";
-import { type Outcome, Refusal, unwrap } from "../refusal.ts";
+import { type Refusable, Refusal, unwrap } from "../refusal.ts";
 import type { QueueType, TaskQueue } from "../routing/task-queue.ts";
 import { quote } from "../words.ts";
-import { executionOptions, type World } from "./config.ts";
+import { type ExecutionConfig, executionOptions } from "./config.ts";
 import { type Execution, effectiveBehavior, type Override, type OverrideRequest, type Tie } from "./execution.ts";
-import { type Begun, type ContinueRequest, continueAsNew, type StartRequest, start } from "./start.ts";
+import { type ContinueRequest, continueAsNew, type PlacedExecution, type StartRequest, start } from "./start.ts";
 import { completeTask, handOut, type Placement, placementOf, setOverride } from "./tasks.ts";
 
 export type ExecutionCommand =
@@ -14,7 +14,7 @@ export type ExecutionCommand =
   | ({ type: "continueAsNew"; queueName?: string } & Omit<ContinueRequest, "queue">)
   | { type: "route"; queueName?: string; queueType?: QueueType }
   | { type: "completeTask"; by: VersionId | null; behavior?: Behavior }
-  | { type: "update"; override?: OverrideRequest | null; patch: OptionsPatch; tie?: Outcome<Tie> }
+  | { type: "update"; override?: OverrideRequest | null; patch: OptionsPatch; tie?: Refusable<Tie> }
   | { type: "close" };
 
 /** What the caller is told. It is stored with the request id, so fields may be added but never changed. */
@@ -26,7 +26,7 @@ export interface ExecutionResult {
   inheritedFrom: string | null;
 }
 
-export interface Step {
+export interface ExecutionDecision {
   execution: Execution;
   result: ExecutionResult;
   /** Someone named the version, so a pin there may wake it from being drained. */
@@ -41,53 +41,58 @@ export function notFound(id: string, known?: Execution): Refusal {
 export const closed = (execution: Execution, status: "CLOSED" | "EXPIRED", now: number): Execution =>
   execution.status === "OPEN" ? { ...execution, status, closedAt: now } : execution;
 
-function route(world: World, execution: Execution, queue: TaskQueue): Begun {
-  const placement = placementOf(world, execution, queue);
+function route(config: ExecutionConfig, execution: Execution, queue: TaskQueue): PlacedExecution {
+  const placement = placementOf(config, execution, queue);
   return { execution: handOut(execution, placement.target), placement };
 }
 
-function declaredBehavior(world: World, execution: Execution, declared: Behavior | undefined): Behavior {
+function declaredBehavior(config: ExecutionConfig, execution: Execution, declared: Behavior | undefined): Behavior {
   const behavior =
-    declared ?? execution.versioning?.behavior ?? executionOptions(world, execution).defaultBehavior.value;
+    declared ?? execution.versioning?.behavior ?? executionOptions(config, execution).defaultBehavior.value;
   if (behavior) return behavior;
   throw new Refusal("INVALID_ARGUMENT", "A versioned worker must declare a behavior. Send pinned or auto_upgrade.");
 }
 
 function advance(
-  world: World,
+  config: ExecutionConfig,
   id: string,
   known: Execution | undefined,
   command: ExecutionCommand,
-): Pick<Begun, "execution"> & Partial<Begun> {
+): Pick<PlacedExecution, "execution"> & Partial<PlacedExecution> {
   const open = known?.status === "OPEN" ? known : undefined;
   if (command.type === "start") {
-    if (!open) return start(world, id, command);
-    if (command.useExisting) return route(world, open, command.queue);
+    if (!open) return start(config, id, command);
+    if (command.useExisting) return route(config, open, command.queue);
     throw new Refusal("ALREADY_EXISTS", `Execution ${quote(id)} is open already. Set useExisting, or close it first.`);
   }
-  if (command.type === "close" && known) return { execution: closed(known, "CLOSED", world.now) };
+  if (command.type === "close" && known) return { execution: closed(known, "CLOSED", config.now) };
   if (!open || command.type === "close") throw notFound(id, known);
   const queueNamed = (name = open.queue.name, type = open.queue.type): TaskQueue => ({ name, type });
   switch (command.type) {
     case "route":
-      return route(world, open, queueNamed(command.queueName, command.queueType));
+      return route(config, open, queueNamed(command.queueName, command.queueType));
     case "continueAsNew":
-      return continueAsNew(world, open, { ...command, queue: queueNamed(command.queueName) });
+      return continueAsNew(config, open, { ...command, queue: queueNamed(command.queueName) });
     case "completeTask":
       return {
-        execution: completeTask(open, command.by, command.by && declaredBehavior(world, open, command.behavior)),
+        execution: completeTask(open, command.by, command.by && declaredBehavior(config, open, command.behavior)),
       };
     case "update": {
       const tie = command.tie ? unwrap(command.tie) : open.tie;
       const updated = { ...open, tie, options: patchOptions(open.options, command.patch) };
-      return { execution: command.override === undefined ? updated : setOverride(world, updated, command.override) };
+      return { execution: command.override === undefined ? updated : setOverride(config, updated, command.override) };
     }
   }
 }
 
 /** Works out what a command does to an execution, or throws a `Refusal`. */
-export function step(world: World, id: string, known: Execution | undefined, command: ExecutionCommand): Step {
-  const { execution, placement } = advance(world, id, known, command);
+export function step(
+  config: ExecutionConfig,
+  id: string,
+  known: Execution | undefined,
+  command: ExecutionCommand,
+): ExecutionDecision {
+  const { execution, placement } = advance(config, id, known, command);
   const namesVersion =
     command.type === "start" && command.override !== undefined && command.override.kind !== "autoUpgrade";
   return {

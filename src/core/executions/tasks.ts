@@ -6,7 +6,7 @@ import { laneOf } from "../routing/lane.ts";
 import { bucketIn, type Target, targetAt } from "../routing/routing.ts";
 import { nameQueue, sameQueue, type TaskQueue } from "../routing/task-queue.ts";
 import { quote } from "../words.ts";
-import { onceServed, serves, type World } from "./config.ts";
+import { type ExecutionConfig, onceServed, serves } from "./config.ts";
 import {
   type Execution,
   NO_VERSIONING,
@@ -30,17 +30,17 @@ export const placedOn = (execution: Execution, version: VersionId | null): Execu
   sameVersion(execution.placed, version) ? execution : { ...execution, placed: version, epoch: execution.epoch + 1 };
 
 /** Where an execution's next task on a queue goes. */
-export function placementOf(world: World, execution: Execution, queue: TaskQueue): Placement {
+export function placementOf(config: ExecutionConfig, execution: Execution, queue: TaskQueue): Placement {
   const pin = pinOf(execution);
-  if (pin && (sameQueue(queue, execution.queue) || serves(world, pin, queue) || onceServed(world, pin, queue))) {
+  if (pin && (sameQueue(queue, execution.queue) || serves(config, pin, queue) || onceServed(config, pin, queue))) {
     const { override, revision } = execution.versioning ?? NO_VERSIONING;
-    const lane = laneOf(world.namespace, queue, pin);
+    const lane = laneOf(config.namespace, queue, pin);
     return {
       target: { version: pin, lane, reason: override ? "OVERRIDE" : "PINNED", revision },
       bucket: bucketOf(execution.id),
     };
   }
-  const routing = world.table().routingOf(queue);
+  const routing = config.table().routingOf(queue);
   const bucket = bucketIn(routing, execution.id);
   return { target: targetAt(routing, bucket), bucket };
 }
@@ -68,8 +68,8 @@ export function completeTask(execution: Execution, by: VersionId | null, behavio
   return placedOn(completed, pinOf(completed) ?? by);
 }
 
-export const checkServes = (world: World, version: VersionId, queue: TaskQueue): void =>
-  checkHasQueue(world.deployment(version.deploymentName), version, queue);
+export const checkServes = (config: ExecutionConfig, version: VersionId, queue: TaskQueue): void =>
+  checkHasQueue(config.deployment(version.deploymentName), version, queue);
 
 export function checkHasQueue(deployment: Deployment, version: VersionId, queue: TaskQueue): void {
   if (hasQueue(findVersion(deployment, version.buildId), queue)) return;
@@ -79,7 +79,7 @@ export function checkHasQueue(deployment: Deployment, version: VersionId, queue:
   );
 }
 
-function resolveOverride(world: World, execution: Execution, request: OverrideRequest): Override {
+function resolveOverride(config: ExecutionConfig, execution: Execution, request: OverrideRequest): Override {
   if (request.kind === "autoUpgrade") return request;
   const version = request.version ?? pinOf(execution);
   if (!version) {
@@ -88,13 +88,13 @@ function resolveOverride(world: World, execution: Execution, request: OverrideRe
       `Execution ${quote(execution.id)} is not pinned, so the override must name a version.`,
     );
   }
-  checkServes(world, version, execution.queue);
+  checkServes(config, version, execution.queue);
   return { kind: request.kind, version };
 }
 
-export function setOverride(world: World, execution: Execution, request: OverrideRequest | null): Execution {
+export function setOverride(config: ExecutionConfig, execution: Execution, request: OverrideRequest | null): Execution {
   if (request === null && !execution.versioning) return execution;
-  const overridden = withVersioning(execution, { override: request && resolveOverride(world, execution, request) });
+  const overridden = withVersioning(execution, { override: request && resolveOverride(config, execution, request) });
   const pin = pinOf(overridden);
   return pin ? placedOn(withVersioning(overridden, { transition: null }), pin) : overridden;
 }

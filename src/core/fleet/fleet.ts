@@ -147,7 +147,7 @@ export class FleetView {
   }
 
   /** Why a queue cannot be taken for unused, or `undefined` if it is quiet. */
-  unquietReason(queue: TaskQueue, idleMs: number): string | undefined {
+  whyInUse(queue: TaskQueue, idleMs: number): string | undefined {
     const pollers = [...this.fleet.pollers.values()].filter((poller) => sameQueue(poller.queue, queue));
     this.#lanes ??= this.#standingLanes();
     const lanes = [...this.#lanes.values()].flat().filter((lane) => sameQueue(lane.queue, queue));

@@ -45,7 +45,12 @@ const NO_OUTCOMES: Outcomes = { succeeded: 0, failed: 0 };
 
 const differs = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);
 
-const sayings = ({ left, reportsBacklogs, backlogs, outcomes }: Poller) => [left, reportsBacklogs, backlogs, outcomes];
+const reportedValues = ({ left, reportsBacklogs, backlogs, outcomes }: Poller) => [
+  left,
+  reportsBacklogs,
+  backlogs,
+  outcomes,
+];
 
 function nextPoller(known: Poller | undefined, report: Report, counts: Poller["backlogs"], view: FleetView): Poller {
   const backlogs = new Map(known && view.isLive(known) ? known.backlogs : []);
@@ -70,7 +75,7 @@ function nextPoller(known: Poller | undefined, report: Report, counts: Poller["b
 }
 
 /** Works out what one report changes in a fleet. `deployment` is undefined while it cannot be read. */
-export function absorb(view: FleetView, deployment: Deployment | undefined, report: Report): FleetUpdate {
+export function fleetUpdateOf(view: FleetView, deployment: Deployment | undefined, report: Report): FleetUpdate {
   const { fleet, now } = view;
   const { queue } = report;
   const laneExists = (buildId: string | null): boolean =>
@@ -106,7 +111,7 @@ export function absorb(view: FleetView, deployment: Deployment | undefined, repo
     lanes.set(report.buildId, { value: { ...lane, outcomes, workedAt: now }, news: true });
   }
 
-  const news = !known || differs(sayings(known), sayings(poller));
+  const news = !known || differs(reportedValues(known), reportedValues(poller));
   const busyNow = worked || counts.some(([, backlog]) => totalOf(backlog) > 0);
   const busyAt = busyNow ? now : known?.backlogs.length ? known.seenAt : undefined;
   return {

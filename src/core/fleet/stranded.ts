@@ -43,7 +43,7 @@ export function coverageOf({ versions }: Deployment, view: FleetView): Coverage 
 }
 
 /** Equal for as long as the same lanes lack a poller. */
-export const outlineOf = (unserved: readonly Unserved[]): string =>
+export const unservedKey = (unserved: readonly Unserved[]): string =>
   JSON.stringify(unserved.map(({ buildId, queues }) => [buildId, queues.map(queueKey).sort()]));
 
 export function strandings(deploymentName: string, unserved: readonly Unserved[], counts: PinCount[]): Stranding[] {

@@ -6,7 +6,7 @@ export interface Unknown {
   unknown: string[];
 }
 
-export type Maybe<Value> = Value | Unknown;
+export type OrUnknown<Value> = Value | Unknown;
 
 export const isUnknown = (value: unknown): value is Unknown =>
   typeof value === "object" && value !== null && "unknown" in value;
@@ -18,18 +18,18 @@ export interface OptionsSpec extends OptionsPatch {
 
 export interface RampSpec {
   /** `null` is the unversioned workers. */
-  build: Maybe<string | null>;
-  percentage: Maybe<number>;
+  build: OrUnknown<string | null>;
+  percentage: OrUnknown<number>;
   /** If absent, the salt stays while the build does. */
-  salt?: Maybe<string>;
+  salt?: OrUnknown<string>;
   /** With steps the ramp is a rollout, and `percentage` is that of the first. */
-  rollout?: Maybe<Pick<RolloutRequest, "steps" | "guard">>;
+  rollout?: OrUnknown<Pick<RolloutRequest, "steps" | "guard">>;
 }
 
 export interface DeploymentSpec {
   name: string;
   /** `null` is the unversioned workers. If absent, the current version is left alone. */
-  current?: Maybe<string | null>;
+  current?: OrUnknown<string | null>;
   ramp: RampSpec | null;
   options: OptionsSpec;
   planWhenDeferred: boolean;
@@ -39,7 +39,7 @@ export interface DeploymentSpec {
 
 /** A manifest with its variables filled in. */
 export interface Manifest {
-  namespace?: Maybe<string>;
+  namespace?: OrUnknown<string>;
   options: OptionsSpec;
   deployments: DeploymentSpec[];
 }

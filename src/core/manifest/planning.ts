@@ -1,7 +1,7 @@
 import type { Applied } from "../changes/apply.ts";
 import { rampAt } from "../changes/rollout.ts";
 import { checkNoCycle, type Ownership } from "../deployment/dependants.ts";
-import type { Wanted } from "../deployment/desired-state.ts";
+import type { DesiredState } from "../deployment/desired-state.ts";
 import { patchOptions } from "../options.ts";
 import { Refusal } from "../refusal.ts";
 import { listSome, quote } from "../words.ts";
@@ -51,8 +51,14 @@ export const prerequisiteDeferral = (applied: Applied | undefined): Deferral | u
   applied?.deferred ? { reason: "ABSENT_PREREQ", message: applied.deferred } : undefined;
 
 /** What is unknown is left as it stands. */
-export function wantedOf({ name, current, ramp, options, ignoreMissingTaskQueues }: DeploymentSpec): Wanted {
-  const wanted = (ramp: Wanted["ramp"]): Wanted => ({
+export function desiredStateOf({
+  name,
+  current,
+  ramp,
+  options,
+  ignoreMissingTaskQueues,
+}: DeploymentSpec): DesiredState {
+  const wanted = (ramp: DesiredState["ramp"]): DesiredState => ({
     current: isUnknown(current) ? undefined : current,
     ramp,
     options: { set: options.set, unset: options.unset },

@@ -5,8 +5,8 @@ import { nameBuild, quote } from "../words.ts";
 import {
   bucketIn,
   type Claim,
+  currentClaim,
   latest,
-  ownerOf,
   type QueueRouting,
   routeQueue,
   type Target,
@@ -58,7 +58,7 @@ function why({ ramp }: QueueRouting, target: Target, bucket: number, past: PastD
 
 /** A route to the unversioned workers names no deployment, so this ranks the claims as `routeQueue` does. */
 const followedToNoBuild = (claims: readonly Claim[], { ramp }: QueueRouting): string | undefined =>
-  (ownerOf(claims) ?? ramp?.target.version ?? latest(claims, (claim) => claim.currentOrder))?.deploymentName;
+  (currentClaim(claims) ?? ramp?.target.version ?? latest(claims, (claim) => claim.currentOrder))?.deploymentName;
 
 /** Routes an id by the same rule as a live table does, and says why. */
 export function explain(namespace: string, queue: TaskQueue, past: readonly PastDeployment[], id: string): Explanation {

@@ -70,17 +70,17 @@ export const latest = (claims: readonly Claim[], order: (claim: Claim) => number
   }, undefined);
 
 /** The deployment that most recently set a current version holding the queue. */
-export const ownerOf = (claims: readonly Claim[]): Claim | undefined =>
+export const currentClaim = (claims: readonly Claim[]): Claim | undefined =>
   latest(
     claims.filter((claim) => claim.inCurrent),
     (claim) => claim.currentOrder,
   );
 
 export function routeQueue(namespace: string, queue: TaskQueue, claims: readonly Claim[]): QueueRouting {
-  const owner = ownerOf(claims);
+  const current = currentClaim(claims);
   // A ramp to the unversioned workers has no queues of its own, so it applies where its current version does.
   const ramping = latest(
-    claims.filter((claim) => claim.inRamping || (claim === owner && claim.routing.ramp?.buildId === null)),
+    claims.filter((claim) => claim.inRamping || (claim === current && claim.routing.ramp?.buildId === null)),
     (claim) => claim.rampOrder,
   );
   const target = (claim: Claim | undefined, buildId: string | null, reason: RouteReason): Target => {
@@ -92,9 +92,9 @@ export function routeQueue(namespace: string, queue: TaskQueue, claims: readonly
     percentage,
     salt,
   });
-  const followed = owner ?? ramping ?? latest(claims, (claim) => claim.currentOrder);
+  const followed = current ?? ramping ?? latest(claims, (claim) => claim.currentOrder);
   return {
-    current: target(followed, owner?.routing.current ?? null, "CURRENT"),
+    current: target(followed, current?.routing.current ?? null, "CURRENT"),
     ramp: ramping?.routing.ramp ? rampOf(ramping.routing.ramp) : null,
     updatedAt: Math.max(followed?.updatedAt ?? 0, ramping?.updatedAt ?? 0),
   };

@@ -26,7 +26,7 @@ export function resolveRamp({ ramp }: Split, request: RampRequest | null): Ramp 
 }
 
 /** The builds that take a new role, or a larger ramp. */
-export function gainers(before: Split, { current, ramp }: Split): (string | null)[] {
+export function buildsGainingWork(before: Split, { current, ramp }: Split): (string | null)[] {
   const rampGrows = ramp && (ramp.buildId !== before.ramp?.buildId || ramp.percentage > before.ramp.percentage);
   return [...(current === before.current ? [] : [current]), ...(rampGrows ? [ramp.buildId] : [])];
 }

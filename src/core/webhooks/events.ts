@@ -1,7 +1,7 @@
 import type { DeploymentAddress, Routing } from "../deployment/deployment.ts";
 import type { Change } from "../deployment/history.ts";
 import type { Stranding } from "../fleet/stranded.ts";
-import { gainers } from "../routing/split.ts";
+import { buildsGainingWork } from "../routing/split.ts";
 import { listSome, nameBuild, plural, quote } from "../words.ts";
 import type { EventType } from "./webhook.ts";
 
@@ -24,7 +24,7 @@ const splitOf = ({ current, ramp }: Routing) => ({
 });
 
 function tellRollback({ before, after, identity, note, details }: Change): string {
-  const losers = listSome(gainers(after.routing, before.routing).map(nameBuild));
+  const losers = listSome(buildsGainingWork(after.routing, before.routing).map(nameBuild));
   const { current, ramp } = after.routing;
   const share = ramp ? `, and ${ramp.percentage}% to ${nameBuild(ramp.buildId)}` : "";
   const why = details.evidence?.message ?? (note && `Note: ${quote(note)}.`);

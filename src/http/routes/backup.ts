@@ -8,7 +8,7 @@ import { BACKUP_PAGE, BACKUP_VERSION } from "../../core/stored/format.ts";
 import { ExportCursor, exportPage } from "../../services/backup/export.ts";
 import { beginImport } from "../../services/backup/fill-tables.ts";
 import { FinishCursor, finishPage, importPage } from "../../services/backup/import.ts";
-import { followed } from "../../services/edge.ts";
+import { thenRefresh } from "../../services/edge.ts";
 import { openDatabase } from "../../store/database.ts";
 import { operation } from "../operation.ts";
 
@@ -49,7 +49,7 @@ const begin = operation({
         `The backup has format ${version}, and this server reads formats 1 to ${BACKUP_VERSION}. Upgrade the server.`,
       );
     }
-    const { loaded, finished } = await followed(call, beginImport(openDatabase(call.env.DB), sha256, total));
+    const { loaded, finished } = await thenRefresh(call, beginImport(openDatabase(call.env.DB), sha256, total));
     return { loaded, finished };
   },
 });
@@ -87,7 +87,7 @@ const finish = operation({
   async handle(call) {
     const cursor = parsePageToken(call.input.nextPageToken, FinishCursor);
     const finishing = finishPage(call.env, call.input.sha256, cursor, call.clock.now());
-    const { next, ...progress } = await followed(call, finishing);
+    const { next, ...progress } = await thenRefresh(call, finishing);
     return { ...progress, nextPageToken: next && spellPageToken(next) };
   },
 });

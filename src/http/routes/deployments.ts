@@ -16,7 +16,7 @@ import { Refusal } from "../../core/refusal.ts";
 import { openDatabase } from "../../store/database.ts";
 import { listDeployments, loadDeployment } from "../../store/load-deployment.ts";
 import { NAMESPACE_PATH, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, IN_NAMESPACE, relay } from "../paths.ts";
+import { AT_DEPLOYMENT, addressOf, IN_NAMESPACE, sendCommand } from "../paths.ts";
 
 export const DEPLOYMENT_PATH = `${NAMESPACE_PATH}/worker-deployments/{name}`;
 
@@ -85,7 +85,7 @@ const create = operation({
   input: { ...WRITE, ...ECHOED_PATH },
   output: z.object({ conflictToken: z.string() }),
   handle: async (call) => ({
-    conflictToken: spellToken((await relay(call, { type: "createDeployment" })).conflictToken),
+    conflictToken: spellToken((await sendCommand(call, { type: "createDeployment" })).conflictToken),
   }),
 });
 
@@ -105,7 +105,7 @@ const remove = operation({
   }),
   async handle(call) {
     const { dryRun, allVersions } = call.input;
-    const { changes } = await relay(call, { type: "deleteDeployment", allVersions }, dryRun);
+    const { changes } = await sendCommand(call, { type: "deleteDeployment", allVersions }, dryRun);
     return { dependants: changes[0]?.details.dependants, ...spellDryRun(dryRun, changes) };
   },
 });
@@ -133,7 +133,7 @@ const setManager = operation({
       throw new Refusal("INVALID_ARGUMENT", "managerIdentity and self exclude each other. Send one of them.");
     }
     const manager = self ? identity : (managerIdentity ?? "");
-    const result = await relay(call, { type: "setManager", manager, conflictToken }, dryRun);
+    const result = await sendCommand(call, { type: "setManager", manager, conflictToken }, dryRun);
     return {
       conflictToken: spellToken(result.conflictToken),
       previousManagerIdentity: result.previousManager || undefined,

@@ -19,7 +19,7 @@ import { fnv1a64 } from "../../core/fnv.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
 import type { RequestKey } from "../../core/request-key.ts";
 import { authorize } from "../../core/roles.ts";
-import type { Answered } from "../../objects/shard/batch.ts";
+import type { ShardResult } from "../../objects/shard/batch.ts";
 import { runCommands } from "../../services/executions/dispatch.ts";
 import { spellError } from "../errors.ts";
 import { type Call, NAMESPACE_PATH, operation } from "../operation.ts";
@@ -67,13 +67,13 @@ function startCommand(call: InNamespace<object>, input: z.infer<z.ZodObject<type
   };
 }
 
-async function runOne(call: InNamespace<{ executionId: string }>, command: ExecutionCommand): Promise<Answered> {
+async function runOne(call: InNamespace<{ executionId: string }>, command: ExecutionCommand): Promise<ShardResult> {
   const { executionId: id } = call.input;
   const { key } = await call.write();
   const item = { id, command, key: key && { ...key, scope: key.scope + JSON.stringify(id) } };
-  const [outcome] = await runCommands(call, call.params.namespace, [item]);
-  if (!outcome) throw new Error("The shard gave no answer.");
-  return unwrap(outcome);
+  const [reply] = await runCommands(call, call.params.namespace, [item]);
+  if (!reply) throw new Error("The shard gave no answer.");
+  return unwrap(reply);
 }
 
 /** Each item has a receipt of its own, since nothing across shards is atomic. An id may come twice in a batch. */
@@ -177,9 +177,9 @@ const startBatch = operation({
       command: startCommand(call, one),
       key: keyOf(one.executionId, one.requestId || call.input.requestId, one),
     }));
-    const outcomes = await runCommands(call, call.params.namespace, items);
+    const replies = await runCommands(call, call.params.namespace, items);
     return {
-      results: outcomes.map((one) =>
+      results: replies.map((one) =>
         "value" in one ? spellExecutionRoute(one.value) : { error: spellError(one.refused) },
       ),
     };
@@ -196,8 +196,8 @@ const closeBatch = operation({
     const keyOf = itemKeys("close");
     const command: ExecutionCommand = { type: "close" };
     const items = call.input.executionIds.map((id) => ({ id, command, key: keyOf(id, call.input.requestId, id) }));
-    const outcomes = await runCommands(call, call.params.namespace, items);
-    return { results: outcomes.map((one) => ("value" in one ? {} : { error: spellError(one.refused) })) };
+    const replies = await runCommands(call, call.params.namespace, items);
+    return { results: replies.map((one) => ("value" in one ? {} : { error: spellError(one.refused) })) };
   },
 });
 

@@ -9,7 +9,7 @@ import { openDatabase } from "../../store/database.ts";
 import { listChanges } from "../../store/history.ts";
 import { loadDeployment } from "../../store/load-deployment.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, relay } from "../paths.ts";
+import { AT_DEPLOYMENT, addressOf, sendCommand } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const DEFAULT_PAGE_SIZE = 100;
@@ -55,7 +55,7 @@ const rollback = operation({
   output: RollbackAnswer,
   async handle(call) {
     const { toRevision, conflictToken, requireLivePollers, dryRun } = call.input;
-    const result = await relay(
+    const result = await sendCommand(
       call,
       { type: "rollback", toRevision, guards: { conflictToken, requireLivePollers } },
       dryRun,
@@ -96,7 +96,7 @@ const cancelDeferred = operation({
   input: { ...WRITE, ...DRY_RUN },
   output: DryRunAnswer.extend({ changed: z.boolean() }),
   async handle(call) {
-    const { changes } = await relay(call, { type: "cancelDeferred" }, call.input.dryRun);
+    const { changes } = await sendCommand(call, { type: "cancelDeferred" }, call.input.dryRun);
     return { changed: changes.length > 0, ...spellDryRun(call.input.dryRun, changes) };
   },
 });

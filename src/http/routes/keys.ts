@@ -6,7 +6,7 @@ import { spellTime } from "../../contract/spellings.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { ROLES } from "../../core/roles.ts";
 import { randomHex, sha256 } from "../../services/digest.ts";
-import { followed } from "../../services/edge.ts";
+import { thenRefresh } from "../../services/edge.ts";
 import { openDatabase } from "../../store/database.ts";
 import { type ApiKey, createKey, loadKeys, revokeKey } from "../../store/keys.ts";
 import { KEY_PREFIX } from "../auth.ts";
@@ -53,7 +53,7 @@ const create = operation({
     const key = { id: randomHex(8), name, role, namespace, createdAt: call.clock.now() };
     const token = KEY_PREFIX + randomHex(32);
     const write = createKey(openDatabase(call.env.DB), key, await sha256(token), await call.write());
-    const stored = await followed(call, write);
+    const stored = await thenRefresh(call, write);
     return { ...spellKey(stored), token: stored.id === key.id ? token : undefined };
   },
 });
@@ -70,7 +70,7 @@ const revoke = operation({
   async handle(call) {
     const { dryRun = false } = call.input;
     const write = await call.write();
-    await followed(call, revokeKey(openDatabase(call.env.DB), call.params.id, write, dryRun, call.clock.now()));
+    await thenRefresh(call, revokeKey(openDatabase(call.env.DB), call.params.id, write, dryRun, call.clock.now()));
     return spellDryRun(dryRun, []);
   },
 });

@@ -4,13 +4,13 @@ import { OPTIONS_PATCH, OptionsAnswer, patchOf, spellOptions } from "../../contr
 import { optionsOf, requireDeployment, requireVersion } from "../../core/deployment/deployment.ts";
 import type { OptionsPatch } from "../../core/options.ts";
 import { Refusal } from "../../core/refusal.ts";
-import { followed } from "../../services/edge.ts";
+import { thenRefresh } from "../../services/edge.ts";
 import { reviewDeadlines } from "../../services/options.ts";
 import { openDatabase } from "../../store/database.ts";
 import { reloadDeployment } from "../../store/load-deployment.ts";
 import { loadNamespace, setNamespaceOptions } from "../../store/namespaces.ts";
 import { type Call, NAMESPACE_PATH, type Operation, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, AT_VERSION, addressOf, IN_NAMESPACE, relay } from "../paths.ts";
+import { AT_DEPLOYMENT, AT_VERSION, addressOf, IN_NAMESPACE, sendCommand } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 import { VERSION_PATH } from "./versions.ts";
 
@@ -31,7 +31,7 @@ async function get({ env, params, clock }: Call<Params, object>): Promise<Option
 
 async function set(call: Call<Params, PatchInput>): Promise<OptionsAnswer> {
   const patch = requiredPatch(call.input);
-  const { options } = await relay(call, { type: "setOptions", buildId: call.params.buildId ?? null, patch });
+  const { options } = await sendCommand(call, { type: "setOptions", buildId: call.params.buildId ?? null, patch });
   await reviewDeadlines(call, call.params.namespace, patch);
   return options ? { options: spellOptions(options) } : get(call);
 }
@@ -73,7 +73,7 @@ export const optionOperations: Operation[] = [
     async handle(call) {
       const [db, patch] = [openDatabase(call.env.DB), requiredPatch(call.input)];
       const write = setNamespaceOptions(db, call.params.namespace, patch, await call.write(), call.clock.now());
-      const options = await followed(call, write);
+      const options = await thenRefresh(call, write);
       await reviewDeadlines(call, call.params.namespace, patch);
       return { options: spellOptions(options) };
     },

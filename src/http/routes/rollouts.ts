@@ -1,13 +1,13 @@
 import { base64, buildId, DRY_RUN, flag, text, WRITE } from "../../contract/fields.ts";
 import { spellDryRun } from "../../contract/history.ts";
 import { guardField, RolloutAnswer, spellRollout, stepsField } from "../../contract/rollout.ts";
-import type { Result } from "../../core/changes/decide.ts";
+import type { ChangeResult } from "../../core/changes/decide.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { unwrap } from "../../core/refusal.ts";
 import { DEFAULT_GUARD } from "../../core/rollout/rollout.ts";
 import { deploymentStub } from "../../objects/env.ts";
 import { type Operation, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, relay } from "../paths.ts";
+import { AT_DEPLOYMENT, addressOf, sendCommand } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const ROLLOUT_PATH = `${DEPLOYMENT_PATH}/rollout`;
@@ -19,7 +19,7 @@ const STEERING = {
   allowNoPollers: flag.meta({ description: "Go on even if the build has no live poller." }),
 };
 
-const spellResult = ({ rollout, changes }: Result, dryRun: boolean | undefined): RolloutAnswer => ({
+const spellResult = ({ rollout, changes }: ChangeResult, dryRun: boolean | undefined): RolloutAnswer => ({
   rollout: spellRollout(rollout),
   changed: changes.length > 0,
   ...spellDryRun(dryRun, changes),
@@ -69,7 +69,7 @@ const start = operation({
     } = call.input;
     const request = { buildId, steps, salt, guard: guard || null };
     const guards = { conflictToken, allowNoPollers, ignoreMissingTaskQueues };
-    return spellResult(await relay(call, { type: "startRollout", request, guards }, dryRun), dryRun);
+    return spellResult(await sendCommand(call, { type: "startRollout", request, guards }, dryRun), dryRun);
   },
 });
 
@@ -86,7 +86,7 @@ const steer = (action: "pause" | "resume" | "promote" | "abort", summary: string
     async handle(call) {
       const { dryRun, conflictToken, allowNoPollers } = call.input;
       return spellResult(
-        await relay(call, { type: "steerRollout", action, guards: { conflictToken, allowNoPollers } }, dryRun),
+        await sendCommand(call, { type: "steerRollout", action, guards: { conflictToken, allowNoPollers } }, dryRun),
         dryRun,
       );
     },

@@ -15,7 +15,7 @@ import { parseVersion } from "../../contract/spellings.ts";
 import type { RoutingGuards } from "../../core/changes/command.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, relay } from "../paths.ts";
+import { AT_DEPLOYMENT, sendCommand } from "../paths.ts";
 import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const SET_ROUTING = {
@@ -52,7 +52,7 @@ const setCurrent = operation({
   async handle(call) {
     const { input, params } = call;
     const buildId = buildIdOf(input, params.name);
-    const result = await relay(call, { type: "setCurrent", buildId, guards: guardsOf(input) }, input.dryRun);
+    const result = await sendCommand(call, { type: "setCurrent", buildId, guards: guardsOf(input) }, input.dryRun);
     return {
       ...spellRoutingResult(result),
       ...spellPrevious(params.name, result.previous.current),
@@ -77,7 +77,7 @@ const setRamping = operation({
   async handle(call) {
     const { input, params } = call;
     const ramp = { buildId: buildIdOf(input, params.name), percentage: input.percentage ?? 0, salt: input.salt };
-    const result = await relay(call, { type: "setRamp", ramp, guards: guardsOf(input) }, input.dryRun);
+    const result = await sendCommand(call, { type: "setRamp", ramp, guards: guardsOf(input) }, input.dryRun);
     const previous = result.previous.ramp;
     return {
       ...spellRoutingResult(result),

@@ -10,7 +10,7 @@ import { versionDescription } from "../../services/deployments.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadMetadata } from "../../store/load-deployment.ts";
 import { NAMESPACE_PATH, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, AT_VERSION, addressOf, relay } from "../paths.ts";
+import { AT_DEPLOYMENT, AT_VERSION, addressOf, sendCommand } from "../paths.ts";
 
 const VERSIONS_PATH = `${NAMESPACE_PATH}/worker-deployment-versions/{name}`;
 export const VERSION_PATH = `${VERSIONS_PATH}/{buildId}`;
@@ -27,7 +27,7 @@ const create = operation({
   input: { ...WRITE, namespace, deploymentVersion: message({ deploymentName, buildId }) },
   output: EmptyAnswer,
   async handle(call) {
-    await relay(call, { type: "createVersion", buildId: call.input.deploymentVersion.buildId });
+    await sendCommand(call, { type: "createVersion", buildId: call.input.deploymentVersion.buildId });
     return {};
   },
 });
@@ -63,7 +63,11 @@ const remove = operation({
   output: DryRunAnswer,
   async handle(call) {
     const { dryRun, skipDrainage = false } = call.input;
-    const result = await relay(call, { type: "deleteVersion", buildId: call.params.buildId, skipDrainage }, dryRun);
+    const result = await sendCommand(
+      call,
+      { type: "deleteVersion", buildId: call.params.buildId, skipDrainage },
+      dryRun,
+    );
     return spellDryRun(dryRun, result.changes);
   },
 });
@@ -89,7 +93,7 @@ const updateMetadata = operation({
     if (upsert.length + remove.length === 0) {
       throw new Refusal("INVALID_ARGUMENT", "There is nothing to update. Send upsertEntries, removeEntries or both.");
     }
-    const result = await relay(call, { type: "updateMetadata", buildId: call.params.buildId, upsert, remove });
+    const result = await sendCommand(call, { type: "updateMetadata", buildId: call.params.buildId, upsert, remove });
     return { metadata: spellMetadata(result.metadata ?? []) };
   },
 });

@@ -1,5 +1,5 @@
 import type { CommandOf } from "../../core/changes/command.ts";
-import type { Result } from "../../core/changes/decide.ts";
+import type { ChangeResult } from "../../core/changes/decide.ts";
 import { MOST_BLOCKERS } from "../../core/changes/delete-deployment.ts";
 import { type Cascade, type Dependants, dependantsOf } from "../../core/deployment/dependants.ts";
 import { serverAuthor } from "../../core/deployment/history.ts";
@@ -8,9 +8,8 @@ import { listSome, quote } from "../../core/words.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadOwnership } from "../../store/ownership.ts";
 import { findReceipt } from "../../store/receipts.ts";
+import { callEach, catchRefusal } from "../calls.ts";
 import { deploymentStub, type Env } from "../env.ts";
-import { inGroups } from "../in-groups.ts";
-import { outcomeOf } from "../outcome.ts";
 import type { Coordinator } from "./coordinator.ts";
 import type { ChangeRequest, Writer } from "./writer.ts";
 
@@ -26,7 +25,7 @@ export class Cascades {
     this.#writer = writer;
   }
 
-  async delete(request: ChangeRequest, command: CommandOf<"deleteDeployment">): Promise<Result> {
+  async delete(request: ChangeRequest, command: CommandOf<"deleteDeployment">): Promise<ChangeResult> {
     const dependants = await this.#check(request, command);
     const result = await this.#coordinator.change({ ...request, command: { ...command, dependants } });
     if (!request.dryRun) await this.#finish();
@@ -52,7 +51,7 @@ export class Cascades {
     const refusals = await this.#takeAlong({ ...dependants, author }, true);
     const [first] = refusals;
     if (!first) return dependants;
-    const own = await outcomeOf(() =>
+    const own = await catchRefusal(() =>
       this.#coordinator.change({ command: { ...command, dependants }, author, dryRun: true }),
     );
     const blockers = listSome(
@@ -81,11 +80,11 @@ export class Cascades {
     const { namespace, deploymentName: owner } = this.#writer.address;
     const note = `Deleted with ${quote(owner)}. ${author.note}`.trim();
     const request: ChangeRequest = { command: { type: "takeAlong", owners }, author: { ...author, note }, dryRun };
-    const outcomes = await inGroups(members, (deploymentName) => {
+    const replies = await callEach(members, (deploymentName) => {
       const address = { namespace, deploymentName };
       return deploymentStub(this.#env, address).change(address, request);
     });
-    const refusals = outcomes.flatMap((outcome) => ("refused" in outcome ? outcome.refused : []));
+    const refusals = replies.flatMap((reply) => ("refused" in reply ? reply.refused : []));
     const outage = refusals.find(({ reason }) => REASONS[reason] === GRPC.UNAVAILABLE);
     if (outage) throw new Refusal(outage.reason, outage.message);
     return refusals;

@@ -1,5 +1,5 @@
 import type { Command } from "../../core/changes/command.ts";
-import type { Result } from "../../core/changes/decide.ts";
+import type { ChangeResult } from "../../core/changes/decide.ts";
 import { takesPins } from "../../core/changes/drain.ts";
 import { nextReview, reviewDelay } from "../../core/changes/review.ts";
 import { type Deployment, findVersion, hasQueue, requireDeployment } from "../../core/deployment/deployment.ts";
@@ -7,7 +7,7 @@ import { refilledVersions } from "../../core/deployment/drainage.ts";
 import { type Author, serverAuthor } from "../../core/deployment/history.ts";
 import type { Clearance } from "../../core/executions/pins.ts";
 import { FleetView, pollerKey, totalOf } from "../../core/fleet/fleet.ts";
-import { absorb, type Report } from "../../core/fleet/report.ts";
+import { fleetUpdateOf, type Report } from "../../core/fleet/report.ts";
 import type { Sample } from "../../core/fleet/series.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import type { Options } from "../../core/options.ts";
@@ -23,7 +23,7 @@ export interface Heartbeat {
   edge: { stamp: string; namespaceOptions: Options; knowsPoller: boolean };
 }
 
-export interface Heard {
+export interface HeartbeatReply {
   /** The stamp of the state that now stands. An edge that has another is behind. */
   stamp: string;
 }
@@ -52,7 +52,7 @@ export class Coordinator {
     this.#clock = clock;
   }
 
-  async change(request: ChangeRequest): Promise<Result> {
+  async change(request: ChangeRequest): Promise<ChangeResult> {
     const result = await this.#inTurn((answers) => this.#writer.change(request, answers));
     const forced = result.changes.filter(({ kind, details }) => kind.startsWith("DELETE_") && details.waived);
     const buildIds = forced.flatMap(({ details }) => details.buildIds ?? details.buildId ?? []);
@@ -97,7 +97,7 @@ export class Coordinator {
   }
 
   /** In the queue, so that a report cannot slip between the check and the commit of a drain or a delete. */
-  heartbeat({ report, keyName, edge }: Heartbeat): Promise<Heard> {
+  heartbeat({ report, keyName, edge }: Heartbeat): Promise<HeartbeatReply> {
     return this.#inTurn(async (answers) => {
       const { identity, buildId, queue, leaving } = report;
       let known = await this.#knownAt(edge);
@@ -108,7 +108,7 @@ export class Coordinator {
       const state = known?.state;
       const fleet = await this.#writer.openFleet();
       const view = new FleetView(fleet, edge.namespaceOptions, state, this.#clock.now());
-      const update = absorb(view, state, report);
+      const update = fleetUpdateOf(view, state, report);
       const before = fleet.pollers.get(pollerKey(report));
       const wasLive = before !== undefined && view.isLive(before);
       fleet.apply(update, view);

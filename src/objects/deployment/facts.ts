@@ -3,7 +3,7 @@ import type { Facts } from "../../core/changes/draft.ts";
 import { type Deployment, type DeploymentAddress, findVersion } from "../../core/deployment/deployment.ts";
 import { pendingOf } from "../../core/deployment/desired-state.ts";
 import { type NamespaceSettings, NamespaceTable } from "../../core/routing/namespace-table.ts";
-import { ownerOf } from "../../core/routing/routing.ts";
+import { currentClaim } from "../../core/routing/routing.ts";
 import { queueKey } from "../../core/routing/task-queue.ts";
 import type { Database } from "../../store/database.ts";
 import { changeNumbered, changeOfRevision } from "../../store/history.ts";
@@ -19,7 +19,9 @@ export async function takenOver(
 ): Promise<Set<string>> {
   const table = new NamespaceTable(namespace, settings, await loadRouted(db, namespace));
   const queues = findVersion(state, state.routing.current)?.queues ?? [];
-  return new Set(queues.filter((queue) => ownerOf(table.claimsOn(queue))?.deploymentName !== state.name).map(queueKey));
+  return new Set(
+    queues.filter((queue) => currentClaim(table.claimsOn(queue))?.deploymentName !== state.name).map(queueKey),
+  );
 }
 
 /** The facts that only some commands need, so that the rest do not pay for reading them. */

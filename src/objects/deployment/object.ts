@@ -1,23 +1,23 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Result } from "../../core/changes/decide.ts";
+import type { ChangeResult } from "../../core/changes/decide.ts";
 import { type DeploymentAddress, requireDeployment, requireVersion } from "../../core/deployment/deployment.ts";
-import { type Overview, overviewOf } from "../../core/deployment/status.ts";
+import { type DeploymentStatus, statusOf } from "../../core/deployment/status.ts";
 import { describeVersion, type VersionDescription } from "../../core/deployment/version-description.ts";
 import type { PinCount } from "../../core/executions/pins.ts";
 import type { Sample } from "../../core/fleet/series.ts";
-import type { Outcome } from "../../core/refusal.ts";
+import type { Refusable } from "../../core/refusal.ts";
 import { progressOf, type RolloutProgress } from "../../core/rollout/progress.ts";
 import type { FleetRecord } from "../../core/stored/backup.ts";
 import { type Clock, systemClock } from "../../store/clock.ts";
 import { openDatabase } from "../../store/database.ts";
 import { addressIn } from "../alarm.ts";
 import { AllShards } from "../all-shards.ts";
+import { catchRefusal } from "../calls.ts";
 import type { Env } from "../env.ts";
-import { outcomeOf } from "../outcome.ts";
 import { recordShardCount } from "../shard-count.ts";
 import { Cascades } from "./cascade.ts";
 import { type AskShards, ShardPoll } from "./clearances.ts";
-import { Coordinator, type Heard, type Heartbeat } from "./coordinator.ts";
+import { Coordinator, type Heartbeat, type HeartbeatReply } from "./coordinator.ts";
 import { exportFleet, type FleetPage } from "./fleet-backup.ts";
 import { Lookout } from "./webhook-feed.ts";
 import { type ChangeRequest, Writer } from "./writer.ts";
@@ -41,34 +41,34 @@ export class DeploymentObject extends DurableObject<Env> {
     this.#clock = clock;
   }
 
-  change(address: DeploymentAddress, request: ChangeRequest): Promise<Outcome<Result>> {
+  change(address: DeploymentAddress, request: ChangeRequest): Promise<Refusable<ChangeResult>> {
     const { coordinator, cascades } = this.#partsAt(address);
     const { command } = request;
-    return outcomeOf(() =>
+    return catchRefusal(() =>
       command.type === "deleteDeployment" ? cascades.delete(request, command) : coordinator.change(request),
     );
   }
 
-  heartbeat(address: DeploymentAddress, heartbeat: Heartbeat): Promise<Outcome<Heard>> {
-    return outcomeOf(() => this.#at(address).heartbeat(heartbeat));
+  heartbeat(address: DeploymentAddress, heartbeat: Heartbeat): Promise<Refusable<HeartbeatReply>> {
+    return catchRefusal(() => this.#at(address).heartbeat(heartbeat));
   }
 
   describeVersion(
     address: DeploymentAddress,
     buildId: string,
     pins: PinCount[] = [],
-  ): Promise<Outcome<VersionDescription>> {
-    return outcomeOf(() =>
+  ): Promise<Refusable<VersionDescription>> {
+    return catchRefusal(() =>
       this.#at(address).look((state, view) => describeVersion(state, requireVersion(state, buildId), view, pins)),
     );
   }
 
-  overview(address: DeploymentAddress, pins: PinCount[]): Promise<Outcome<Overview>> {
-    return outcomeOf(() => this.#at(address).look((state, view) => overviewOf(state, view, pins)));
+  overview(address: DeploymentAddress, pins: PinCount[]): Promise<Refusable<DeploymentStatus>> {
+    return catchRefusal(() => this.#at(address).look((state, view) => statusOf(state, view, pins)));
   }
 
-  rollout(address: DeploymentAddress): Promise<Outcome<RolloutProgress | undefined>> {
-    return outcomeOf(() =>
+  rollout(address: DeploymentAddress): Promise<Refusable<RolloutProgress | undefined>> {
+    return catchRefusal(() =>
       this.#at(address).look((state, view) => {
         requireDeployment(state);
         return state.rollout ? progressOf(state.rollout, view) : undefined;
@@ -76,39 +76,39 @@ export class DeploymentObject extends DurableObject<Env> {
     );
   }
 
-  series(address: DeploymentAddress, spanMs: number): Promise<Outcome<Sample[]>> {
-    return outcomeOf(() => this.#at(address).series(spanMs));
+  series(address: DeploymentAddress, spanMs: number): Promise<Refusable<Sample[]>> {
+    return catchRefusal(() => this.#at(address).series(spanMs));
   }
 
-  permit(address: DeploymentAddress, buildId: string, deliberate: boolean): Promise<Outcome<boolean>> {
-    return outcomeOf(async () => {
+  permit(address: DeploymentAddress, buildId: string, deliberate: boolean): Promise<Refusable<boolean>> {
+    return catchRefusal(async () => {
       const isGranted = await this.#at(address).permit(buildId, deliberate);
       if (isGranted) await this.#partsAt(address).lookout.pinsChanged();
       return isGranted;
     });
   }
 
-  review(address: DeploymentAddress): Promise<Outcome<void>> {
-    return outcomeOf(async () => {
+  review(address: DeploymentAddress): Promise<Refusable<void>> {
+    return catchRefusal(async () => {
       await this.#partsAt(address).lookout.pinsChanged();
       await this.#at(address).review();
     });
   }
 
-  exportFleet(address: DeploymentAddress, after?: string): Promise<Outcome<FleetPage>> {
-    return outcomeOf(() => this.#at(address).look((_, view) => exportFleet(address, view.fleet, after)));
+  exportFleet(address: DeploymentAddress, after?: string): Promise<Refusable<FleetPage>> {
+    return catchRefusal(() => this.#at(address).look((_, view) => exportFleet(address, view.fleet, after)));
   }
 
-  importFleet(address: DeploymentAddress, records: FleetRecord[]): Promise<Outcome<void>> {
-    return outcomeOf(async () => {
+  importFleet(address: DeploymentAddress, records: FleetRecord[]): Promise<Refusable<void>> {
+    return catchRefusal(async () => {
       const fleet = await this.#partsAt(address).writer.openFleet();
       for (const record of records) fleet.restore(record);
     });
   }
 
   /** Called only on a namespace's object with no deployment's name. The first count that is offered stays. */
-  keepShardCount(offered?: number): Promise<Outcome<number | null>> {
-    return outcomeOf(async () => {
+  keepShardCount(offered?: number): Promise<Refusable<number | null>> {
+    return catchRefusal(async () => {
       const kept = this.ctx.storage.kv.get<number>(SHARD_COUNT);
       if (kept === undefined && offered !== undefined) this.ctx.storage.kv.put(SHARD_COUNT, offered);
       return kept ?? offered ?? null;

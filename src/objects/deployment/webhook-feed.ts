@@ -1,4 +1,4 @@
-import { coverageOf, outlineOf, strandings, type Unserved } from "../../core/fleet/stranded.ts";
+import { coverageOf, strandings, type Unserved, unservedKey } from "../../core/fleet/stranded.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import { eventOfStranding } from "../../core/webhooks/events.ts";
 import { wants } from "../../core/webhooks/webhook.ts";
@@ -7,8 +7,8 @@ import { openDatabase } from "../../store/database.ts";
 import { newStamp } from "../../store/journal.ts";
 import { loadWebhooks } from "../../store/webhooks.ts";
 import { AllShards } from "../all-shards.ts";
+import { inTime } from "../calls.ts";
 import { type Env, notifierStub } from "../env.ts";
-import { inTime } from "../in-time.ts";
 import { type Coordinator, RETRY_MS } from "./coordinator.ts";
 import type { Writer } from "./writer.ts";
 
@@ -56,7 +56,7 @@ export class Lookout {
   async pinsChanged(): Promise<void> {
     this.#doubts++;
     const watch = this.#watch;
-    if (!watch || watch.outline === outlineOf([])) return;
+    if (!watch || watch.outline === unservedKey([])) return;
     this.#save({ ...watch, outline: null });
     await this.#wakeIn(PROPAGATION_MS);
   }
@@ -102,7 +102,7 @@ export class Lookout {
   }
 
   async #findStranded(unserved: Unserved[]): Promise<void> {
-    const [watch, doubts, outline] = [this.#watch, this.#doubts, outlineOf(unserved)];
+    const [watch, doubts, outline] = [this.#watch, this.#doubts, unservedKey(unserved)];
     if (!watch) return;
     const { address, shardCount } = this.#writer;
     // Left in doubt, so that the namespace's first pin starts the watch on pollers.

@@ -1,5 +1,5 @@
 import type { Command } from "../../core/changes/command.ts";
-import { type Decision, decide, type Result } from "../../core/changes/decide.ts";
+import { type ChangeResult, type Decision, decide } from "../../core/changes/decide.ts";
 import type { Facts } from "../../core/changes/draft.ts";
 import { type Deployment, type DeploymentAddress, findVersion } from "../../core/deployment/deployment.ts";
 import type { Author, Change } from "../../core/deployment/history.ts";
@@ -11,7 +11,7 @@ import type { NamespaceSettings } from "../../core/routing/namespace-table.ts";
 import type { Clock } from "../../store/clock.ts";
 import { commit, type Database, untilCommitted } from "../../store/database.ts";
 import { newStamp } from "../../store/journal.ts";
-import { countDeployments, reloadDeployment, type Stored } from "../../store/load-deployment.ts";
+import { countDeployments, reloadDeployment, type StampedDeployment } from "../../store/load-deployment.ts";
 import type { Write } from "../../store/namespaces.ts";
 import { findReceipt, receiptStatements } from "../../store/receipts.ts";
 import { decisionStatements } from "../../store/save-deployment.ts";
@@ -26,7 +26,7 @@ export interface ChangeRequest extends Write {
 
 export type Answers = ReadonlyMap<string, Clearance>;
 
-export interface Known extends Stored {
+export interface Known extends StampedDeployment {
   settings: NamespaceSettings;
 }
 
@@ -76,12 +76,12 @@ export class Writer {
   }
 
   wakeBy(time: number): Promise<void> {
-    return this.#alarm.ringBy(time);
+    return this.#alarm.wakeBy(time);
   }
 
-  change({ command, author, key, dryRun }: ChangeRequest, clearances: Answers = new Map()): Promise<Result> {
+  change({ command, author, key, dryRun }: ChangeRequest, clearances: Answers = new Map()): Promise<ChangeResult> {
     return untilCommitted(async () => {
-      const earlier = dryRun ? undefined : await findReceipt<Result>(this.#db, key);
+      const earlier = dryRun ? undefined : await findReceipt<ChangeResult>(this.#db, key);
       if (earlier) return earlier;
       const known = await this.read();
       const decision = await this.#decide(known, command, author, clearances);

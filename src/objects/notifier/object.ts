@@ -8,10 +8,10 @@ import { asRefusal, type Database, openDatabase } from "../../store/database.ts"
 import { type Bookmark, bookmarkEnd, sequenceAt } from "../../store/journal.ts";
 import { deploymentsInReach, loadWebhooks, notableChanges } from "../../store/webhooks.ts";
 import { Alarm } from "../alarm.ts";
+import { inTime } from "../calls.ts";
 import { deploymentStub, type Env } from "../env.ts";
-import { inTime } from "../in-time.ts";
 import { Serial } from "../serial.ts";
-import { Outbox, type Progress } from "./outbox.ts";
+import { Outbox, type OutboxProgress } from "./outbox.ts";
 import { send } from "./send.ts";
 
 const INBOX = "inbox/";
@@ -37,7 +37,7 @@ export class WebhookNotifier extends DurableObject<Env> {
 
   /** The journal or the webhooks have changed, or will have within `delayMs`. */
   nudge(delayMs = 0): Promise<void> {
-    return this.#alarm.ringBy(this.#clock.now() + delayMs);
+    return this.#alarm.wakeBy(this.#clock.now() + delayMs);
   }
 
   /** Takes an event that no change records. */
@@ -47,7 +47,7 @@ export class WebhookNotifier extends DurableObject<Env> {
   }
 
   /** By webhook id. */
-  async progress(): Promise<Map<string, Progress>> {
+  async progress(): Promise<Map<string, OutboxProgress>> {
     return Outbox.progressOfAll(this.ctx.storage.kv);
   }
 
@@ -132,7 +132,7 @@ export class WebhookNotifier extends DurableObject<Env> {
       const reply = await send(outbox.webhook, delivery, clock.now());
       outbox.record(delivery, judgeAttempt(delivery, reply, clock.now(), Math.random()));
     }
-    await this.#alarm.ringBy(outbox.nextDueAt);
+    await this.#alarm.wakeBy(outbox.nextDueAt);
   }
 
   /** An idle deployment has no alarm, so it must be told that someone now cares for its stranded work. */

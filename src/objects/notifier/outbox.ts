@@ -3,7 +3,7 @@ import { type Attempt, type Delivery, MOST_QUEUED } from "../../core/webhooks/de
 import type { WebhookEvent } from "../../core/webhooks/events.ts";
 import type { StoredWebhook } from "../../store/webhooks.ts";
 
-export interface Progress {
+export interface OutboxProgress {
   /** The last change that has been looked at. */
   cursor: number;
   /** Deployments after this one have yet to hear that the webhook exists. `null` once all have. */
@@ -23,10 +23,10 @@ export class Outbox {
   readonly webhook: StoredWebhook;
   readonly #kv: SyncKvStorage;
   readonly #queue: Delivery[];
-  #progress: Progress;
+  #progress: OutboxProgress;
 
-  static progressOfAll(kv: SyncKvStorage): Map<string, Progress> {
-    const all = [...kv.list<Progress>({ prefix: PROGRESS })];
+  static progressOfAll(kv: SyncKvStorage): Map<string, OutboxProgress> {
+    const all = [...kv.list<OutboxProgress>({ prefix: PROGRESS })];
     return new Map(all.map(([key, progress]) => [key.slice(PROGRESS.length), progress]));
   }
 
@@ -41,7 +41,7 @@ export class Outbox {
     this.#queue = [...kv.list<Delivery>({ prefix: queueOf(webhook.id) })]
       .map(([, delivery]) => delivery)
       .sort((a, b) => a.order - b.order);
-    this.#progress = kv.get<Progress>(PROGRESS + webhook.id) ?? {
+    this.#progress = kv.get<OutboxProgress>(PROGRESS + webhook.id) ?? {
       cursor: webhook.afterSequence,
       wokenThrough: webhook.events.includes("version.stranded") ? { namespace: "", deploymentName: "" } : null,
       queued: 0,
@@ -51,7 +51,7 @@ export class Outbox {
     };
   }
 
-  get progress(): Progress {
+  get progress(): OutboxProgress {
     return this.#progress;
   }
 
@@ -63,7 +63,7 @@ export class Outbox {
     return this.#queue.find(({ dueAt }) => dueAt <= now);
   }
 
-  note(news: Partial<Progress>): void {
+  note(news: Partial<OutboxProgress>): void {
     this.#progress = { ...this.#progress, ...news, pending: this.#queue.length };
     this.#kv.put(PROGRESS + this.webhook.id, this.#progress);
   }

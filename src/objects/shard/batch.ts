@@ -3,21 +3,21 @@ import { type Execution, pinOf, versionKey } from "../../core/executions/executi
 import { delayOf, timerOf, touched } from "../../core/executions/expiry.ts";
 import { type ExecutionCommand, type ExecutionResult, step } from "../../core/executions/step.ts";
 import { RETENTION_MS } from "../../core/limits.ts";
-import { type Outcome, Refusal, refusedBy } from "../../core/refusal.ts";
+import { type Refusable, Refusal, refusedBy } from "../../core/refusal.ts";
 import type { RequestKey } from "../../core/request-key.ts";
 import { quote } from "../../core/words.ts";
 import { asRefusal } from "../../store/database.ts";
-import { type LazyWorld, Need } from "./config.ts";
+import { Need, type ShardConfig } from "./config.ts";
 import type { Permits } from "./permits.ts";
 import type { ShardStore } from "./store.ts";
 
-export interface Item {
+export interface ShardCommand {
   id: string;
   command: ExecutionCommand;
   key?: RequestKey;
 }
 
-export interface Answered extends ExecutionResult {
+export interface ShardResult extends ExecutionResult {
   stale?: boolean;
 }
 
@@ -33,19 +33,19 @@ export class Batch {
   dueAt = Number.POSITIVE_INFINITY;
   readonly #store: ShardStore;
   readonly #permits: Permits;
-  readonly #world: LazyWorld;
+  readonly #config: ShardConfig;
   readonly #permitFailures = new Map<string, Refusal>();
   readonly #delays = new Map<string, number | undefined>();
 
-  constructor(store: ShardStore, permits: Permits, world: LazyWorld) {
+  constructor(store: ShardStore, permits: Permits, config: ShardConfig) {
     this.#store = store;
     this.#permits = permits;
-    this.#world = world;
+    this.#config = config;
   }
 
-  async run(items: readonly Item[]): Promise<Outcome<Answered>[]> {
+  async run(items: readonly ShardCommand[]): Promise<Refusable<ShardResult>[]> {
     const gaveUp = refusedBy(unavailable("Routing kept changing while this execution was being placed."));
-    const outcomes: Outcome<Answered>[] = items.map(() => gaveUp);
+    const replies: Refusable<ShardResult>[] = items.map(() => gaveUp);
     let pending = [...items.entries()];
     for (let round = 0; round < MOST_ROUNDS && pending.length > 0; round++) {
       const needs = new Map<string, Need>();
@@ -54,48 +54,48 @@ export class Batch {
         pending.filter(([at, item]) => {
           if (waitingIds.has(item.id)) return true;
           try {
-            outcomes[at] = { value: this.apply(item) };
+            replies[at] = { value: this.apply(item) };
           } catch (error) {
             if (error instanceof Need) {
               needs.set(error.key, error);
               waitingIds.add(item.id);
-            } else outcomes[at] = refusedBy(error);
+            } else replies[at] = refusedBy(error);
           }
           return waitingIds.has(item.id);
         }),
       );
       await Promise.all([...needs.values()].map((need) => need.fetch()));
     }
-    return outcomes;
+    return replies;
   }
 
   /** Writes nothing unless it returns. */
-  apply({ id, command, key }: Item): Answered {
+  apply({ id, command, key }: ShardCommand): ShardResult {
     const earlier = this.#store.findReceipt<ExecutionResult>(key);
     if (earlier) return earlier;
-    const world = this.#world;
+    const config = this.#config;
     const known = this.#store.find(id);
-    const { execution, result, deliberate } = step(world, id, known, command);
+    const { execution, result, deliberate } = step(config, id, known, command);
     const delay = this.#delayFor(execution);
-    if (world.stale && command.type === "start" && known?.status !== "OPEN") {
+    if (config.stale && command.type === "start" && known?.status !== "OPEN") {
       throw unavailable("Storage is down, and a new execution is never placed from an old table.");
     }
     const pin = pinOf(execution);
     if (pin && !sameVersion(pin, pinOf(known))) this.#requirePermit(pin, deliberate);
 
-    const { now } = world;
+    const { now } = config;
     const next = touched(execution, now);
     if (JSON.stringify(next) !== JSON.stringify(known)) this.#store.save(known, next);
     this.remember(key, result);
     const timerDue = delay === undefined ? now + RETRY_MS : (timerOf(next)?.at ?? now) + delay;
     this.dueAt = Math.min(this.dueAt, timerDue, now + RETENTION_MS);
-    return { ...result, stale: world.stale };
+    return { ...result, stale: config.stale };
   }
 
   remember(key: RequestKey | undefined, answer: unknown): void {
     if (!key) return;
-    this.#store.saveReceipt(key, answer, this.#world.now);
-    this.dueAt = Math.min(this.dueAt, this.#world.now + RETENTION_MS);
+    this.#store.saveReceipt(key, answer, this.#config.now);
+    this.dueAt = Math.min(this.dueAt, this.#config.now + RETENTION_MS);
   }
 
   /** `undefined` while the options cannot be read, which must not stop running work. */
@@ -104,10 +104,10 @@ export class Batch {
     if (group === undefined) return Number.POSITIVE_INFINITY;
     if (!this.#delays.has(group)) {
       try {
-        this.#delays.set(group, delayOf(this.#world, group));
+        this.#delays.set(group, delayOf(this.#config, group));
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
-        this.#world.stale = true;
+        this.#config.stale = true;
         this.#delays.set(group, undefined);
       }
     }
@@ -123,7 +123,7 @@ export class Batch {
     throw new Need(key, async () => {
       try {
         if (await this.#permits.request(pin, deliberate)) return;
-        if (!deliberate) return this.#world.refusedPin(pin);
+        if (!deliberate) return this.#config.refusedPin(pin);
         throw new Refusal(
           "VERSION_GONE",
           `Build ${quote(version.buildId)} of deployment ${quote(version.deploymentName)} is deleted or was never registered, so nothing can be pinned to it. Have one of its workers poll first.`,

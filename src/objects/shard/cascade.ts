@@ -3,7 +3,7 @@ import type { Tie } from "../../core/executions/execution.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
 import { shardStub } from "../env.ts";
 import type { Batch } from "./batch.ts";
-import type { LazyWorld } from "./config.ts";
+import type { ShardConfig } from "./config.ts";
 import type { ShardPorts } from "./shard.ts";
 import type { ShardStore } from "./store.ts";
 
@@ -15,7 +15,7 @@ export async function tellWatchers(namespace: string, { env, store, cache, clock
   const { watchers } = store;
   const now = clock.now();
   const due = store.transaction(() => watchers.takeDue(now, now + RETRY_MS, CHUNK));
-  await alarm.ringBy(watchers.nextDue());
+  await alarm.wakeBy(watchers.nextDue());
   await Promise.allSettled(
     [...Map.groupBy(due, ({ shard }) => shard)].map(async ([shard, ties]) => {
       const call = { namespace, shard, journal: cache.sequence };
@@ -24,19 +24,19 @@ export async function tellWatchers(namespace: string, { env, store, cache, clock
         for (const { watch } of ties.slice(0, finished)) watchers.remove(watch);
         for (const { watch } of ties.slice(finished)) watchers.schedule(watch, now);
       });
-      if (finished < ties.length) await alarm.ringBy(now);
+      if (finished < ties.length) await alarm.wakeBy(now);
     }),
   );
 }
 
 /** The dependants' half, in a transaction: closes a bounded number, and returns how many of the ties it has finished. */
-export function closeDependants(store: ShardStore, batch: Batch, world: LazyWorld, ties: readonly Tie[]): number {
+export function closeDependants(store: ShardStore, batch: Batch, config: ShardConfig, ties: readonly Tie[]): number {
   let room = CHUNK;
   for (const [at, tie] of ties.entries()) {
     for (const execution of store.tiedBy(tie, room)) {
       room--;
-      const { protect } = executionOptions(world, execution);
-      if (world.stale) throw new Refusal("STORAGE_UNAVAILABLE", "An old table cannot say what is protected.");
+      const { protect } = executionOptions(config, execution);
+      if (config.stale) throw new Refusal("STORAGE_UNAVAILABLE", "An old table cannot say what is protected.");
       if (protect.value) store.save(execution, { ...execution, tie: undefined });
       else batch.apply({ id: execution.id, command: { type: "close" } });
     }

@@ -1,5 +1,5 @@
 import type { Deployment, VersionId } from "../../core/deployment/deployment.ts";
-import type { World } from "../../core/executions/config.ts";
+import type { ExecutionConfig } from "../../core/executions/config.ts";
 import { versionKey } from "../../core/executions/execution.ts";
 import type { Refusal } from "../../core/refusal.ts";
 import type { NamespaceTable } from "../../core/routing/namespace-table.ts";
@@ -21,7 +21,7 @@ export class Need {
 type Loaded<T> = { value: T } | { failure: Refusal };
 
 /** The configuration as one call sees it, fetched only where a rule asks for it. */
-export class LazyWorld implements World {
+export class ShardConfig implements ExecutionConfig {
   readonly namespace: string;
   /** Something that was read came from a cache more than a second old. */
   stale = false;

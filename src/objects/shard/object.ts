@@ -2,18 +2,18 @@ import { DurableObject } from "cloudflare:workers";
 import type { Execution, Tie } from "../../core/executions/execution.ts";
 import type { PinCount, PinFilter } from "../../core/executions/pins.ts";
 import type { ShardAddress } from "../../core/executions/shards.ts";
-import type { Outcome } from "../../core/refusal.ts";
+import type { Refusable } from "../../core/refusal.ts";
 import type { ShardRecord } from "../../core/stored/backup.ts";
 import { type Clock, systemClock } from "../../store/clock.ts";
 import type { EdgeCache } from "../../store/edge-cache.ts";
 import { isolateCache } from "../../store/isolate-cache.ts";
 import { Alarm, addressIn } from "../alarm.ts";
+import { catchRefusal } from "../calls.ts";
 import type { Env } from "../env.ts";
-import { outcomeOf } from "../outcome.ts";
 import { exportShard, importShard, type ShardPage, type ShardPosition } from "./backup.ts";
-import type { Answered, Item } from "./batch.ts";
-import { type Described, type Moved, type MoveRequest, Shard, type Watched } from "./shard.ts";
-import { type Listed, type Position, ShardStore } from "./store.ts";
+import type { ShardCommand, ShardResult } from "./batch.ts";
+import { type ExecutionDescription, type Moved, type MoveRequest, type OwnerTies, Shard } from "./shard.ts";
+import { type Listed, type ListPosition, ShardStore } from "./store.ts";
 import type { Watcher } from "./watchers.ts";
 
 /** `journal` is how far the caller has followed changes, so that the shard never routes from an older table than it. */
@@ -35,37 +35,42 @@ export class ExecutionShard extends DurableObject<Env> {
     this.#store = ctx.blockConcurrencyWhile(() => ShardStore.open(ctx.storage));
   }
 
-  run(call: ShardCall, items: Item[]): Promise<Outcome<Outcome<Answered>[]>> {
+  run(call: ShardCall, items: ShardCommand[]): Promise<Refusable<Refusable<ShardResult>[]>> {
     return this.#at(call, (shard) => shard.run(items));
   }
 
-  move(call: ShardCall, request: MoveRequest): Promise<Outcome<Moved>> {
+  move(call: ShardCall, request: MoveRequest): Promise<Refusable<Moved>> {
     return this.#at(call, (shard) => shard.move(request));
   }
 
-  describe(call: ShardCall, id: string): Promise<Outcome<Described>> {
+  describe(call: ShardCall, id: string): Promise<Refusable<ExecutionDescription>> {
     return this.#at(call, (shard) => shard.describe(id));
   }
 
-  findOpen(call: ShardCall, ids: string[]): Promise<Outcome<Execution[]>> {
+  findOpen(call: ShardCall, ids: string[]): Promise<Refusable<Execution[]>> {
     return this.#at(call, (shard) => shard.findOpen(ids));
   }
 
   /** Asks that other shards be told when these executions close. */
-  watch(call: ShardCall, wanted: Watcher[]): Promise<Outcome<Watched>> {
+  watch(call: ShardCall, wanted: Watcher[]): Promise<Refusable<OwnerTies>> {
     return this.#at(call, (shard) => shard.watch(wanted));
   }
 
   /** These ties' owners have closed. Answers how many of the ties, from the first, have no dependant left. */
-  closeDependants(call: ShardCall, ties: Tie[]): Promise<Outcome<number>> {
+  closeDependants(call: ShardCall, ties: Tie[]): Promise<Refusable<number>> {
     return this.#at(call, (shard) => shard.closeDependants(ties));
   }
 
-  count(call: ShardCall, filter: PinFilter): Promise<Outcome<PinCount[]>> {
+  count(call: ShardCall, filter: PinFilter): Promise<Refusable<PinCount[]>> {
     return this.#at(call, (shard) => shard.count(filter));
   }
 
-  list(call: ShardCall, filter: PinFilter, after: Position | undefined, limit: number): Promise<Outcome<Listed[]>> {
+  list(
+    call: ShardCall,
+    filter: PinFilter,
+    after: ListPosition | undefined,
+    limit: number,
+  ): Promise<Refusable<Listed[]>> {
     return this.#at(call, (shard) => shard.list(filter, after, limit));
   }
 
@@ -73,22 +78,22 @@ export class ExecutionShard extends DurableObject<Env> {
     call: ShardCall,
     deploymentName: string,
     buildIds: string[],
-  ): Promise<Outcome<{ buildId: string; open: number }[]>> {
+  ): Promise<Refusable<{ buildId: string; open: number }[]>> {
     return this.#at(call, (shard) => shard.clear(deploymentName, buildIds));
   }
 
   /** Options that set its deadlines have changed. */
-  review(call: ShardCall): Promise<Outcome<void>> {
+  review(call: ShardCall): Promise<Refusable<void>> {
     this.#cache.invalidate();
     return this.#at(call, (shard) => shard.tick());
   }
 
-  exportPage(call: ShardCall, after?: ShardPosition): Promise<Outcome<ShardPage>> {
-    return outcomeOf(async () => exportShard(this.ctx.storage, call, after));
+  exportPage(call: ShardCall, after?: ShardPosition): Promise<Refusable<ShardPage>> {
+    return catchRefusal(async () => exportShard(this.ctx.storage, call, after));
   }
 
-  importPage(_: ShardCall, records: ShardRecord[]): Promise<Outcome<void>> {
-    return outcomeOf(async () => importShard(this.ctx.storage, await this.#store, records));
+  importPage(_: ShardCall, records: ShardRecord[]): Promise<Refusable<void>> {
+    return catchRefusal(async () => importShard(this.ctx.storage, await this.#store, records));
   }
 
   override async alarm(): Promise<void> {
@@ -96,8 +101,8 @@ export class ExecutionShard extends DurableObject<Env> {
     if (address) await this.#at(address, (shard) => shard.tick());
   }
 
-  #at<T>({ namespace, shard, journal = 0 }: ShardCall, work: (shard: Shard) => T | Promise<T>): Promise<Outcome<T>> {
-    return outcomeOf(async () => {
+  #at<T>({ namespace, shard, journal = 0 }: ShardCall, work: (shard: Shard) => T | Promise<T>): Promise<Refusable<T>> {
+    return catchRefusal(async () => {
       const [address, store, clock] = [{ namespace, shard }, await this.#store, this.#clock];
       this.#cache.catchUp(journal);
       this.#shard ??= new Shard(address, {

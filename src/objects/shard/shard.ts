@@ -6,17 +6,17 @@ import type { ShardAddress } from "../../core/executions/shards.ts";
 import { notFound } from "../../core/executions/step.ts";
 import { checkServes } from "../../core/executions/tasks.ts";
 import type { ResolvedOptions } from "../../core/options.ts";
-import { type Outcome, unwrap } from "../../core/refusal.ts";
+import { type Refusable, unwrap } from "../../core/refusal.ts";
 import type { RequestKey } from "../../core/request-key.ts";
 import type { Clock } from "../../store/clock.ts";
 import type { EdgeCache } from "../../store/edge-cache.ts";
 import type { Alarm } from "../alarm.ts";
 import { deploymentStub, type Env } from "../env.ts";
-import { type Answered, Batch, type Item } from "./batch.ts";
+import { Batch, type ShardCommand, type ShardResult } from "./batch.ts";
 import { closeDependants, tellWatchers } from "./cascade.ts";
-import { LazyWorld } from "./config.ts";
+import { ShardConfig } from "./config.ts";
 import { Permits } from "./permits.ts";
-import type { Listed, Position, ShardStore } from "./store.ts";
+import type { Listed, ListPosition, ShardStore } from "./store.ts";
 import { sweep } from "./sweep.ts";
 import type { Watcher } from "./watchers.ts";
 
@@ -42,19 +42,19 @@ export interface Moved {
   remaining: number;
 }
 
-export interface Described {
+export interface ExecutionDescription {
   execution: Execution;
   options: ResolvedOptions;
 }
 
-export interface Watched {
+export interface OwnerTies {
   ties: (Watcher & Tie)[];
   /** Those of the owners that are open. */
   open: Execution[];
 }
 
 const RETRY_MS = 1000;
-const START: Position = { startedAt: -1, row: 0 };
+const START: ListPosition = { startedAt: -1, row: 0 };
 
 /** One shard of a namespace's executions. */
 export class Shard {
@@ -79,7 +79,7 @@ export class Shard {
     });
   }
 
-  run(items: readonly Item[]): Promise<Outcome<Answered>[]> {
+  run(items: readonly ShardCommand[]): Promise<Refusable<ShardResult>[]> {
     return this.#write((batch) => batch.run(items));
   }
 
@@ -90,16 +90,16 @@ export class Shard {
       type: "update",
       override: { kind: "pinned", version: to },
       patch: { set: {}, unset: [] },
-    } satisfies Item["command"];
-    return this.#write((batch, world) =>
-      world.settle(() =>
+    } satisfies ShardCommand["command"];
+    return this.#write((batch, config) =>
+      config.settle(() =>
         store.transaction(() => {
           const earlier = dryRun ? undefined : store.findReceipt<Moved>(key);
           if (earlier) return earlier;
           const page = store.pinnedTo(versionKey(from), START, limit);
           const answer = { moved: page.length, remaining: totalPins(this.count(from)) - page.length };
           for (const { state } of page) {
-            if (dryRun) checkServes(world, to, state.queue);
+            if (dryRun) checkServes(config, to, state.queue);
             else batch.apply({ id: state.id, command });
           }
           if (!dryRun) batch.remember(key, answer);
@@ -109,29 +109,29 @@ export class Shard {
     );
   }
 
-  async describe(id: string): Promise<Described> {
+  async describe(id: string): Promise<ExecutionDescription> {
     const execution = this.#store.find(id);
     if (!execution) throw notFound(id);
-    const world = this.#world();
-    return { execution, options: await world.settle(() => executionOptions(world, execution)) };
+    const config = this.#config();
+    return { execution, options: await config.settle(() => executionOptions(config, execution)) };
   }
 
   findOpen(ids: readonly string[]): Execution[] {
     return ids.flatMap((id) => this.#store.find(id) ?? []).filter(({ status }) => status === "OPEN");
   }
 
-  async watch(wanted: readonly Watcher[]): Promise<Watched> {
+  async watch(wanted: readonly Watcher[]): Promise<OwnerTies> {
     const { store, alarm, clock } = this.#ports;
     const ties = store.transaction(() => wanted.map((watcher) => store.watchers.add(watcher, clock.now())));
     const open = this.findOpen([...new Set(wanted.map(({ owner }) => owner))]);
-    await alarm.ringBy(store.watchers.nextDue());
+    await alarm.wakeBy(store.watchers.nextDue());
     return { ties, open };
   }
 
   closeDependants(ties: readonly Tie[]): Promise<number> {
     const store = this.#store;
-    return this.#write((batch, world) =>
-      world.settle(() => store.transaction(() => closeDependants(store, batch, world, ties))),
+    return this.#write((batch, config) =>
+      config.settle(() => store.transaction(() => closeDependants(store, batch, config, ties))),
     );
   }
 
@@ -139,7 +139,7 @@ export class Shard {
     return this.#store.pinCounts().filter(({ pin }) => matchesPin(filter, pin));
   }
 
-  list(filter: PinFilter, after: Position | undefined, limit: number): Listed[] {
+  list(filter: PinFilter, after: ListPosition | undefined, limit: number): Listed[] {
     let page: Listed[] = [];
     for (const pin of new Set(this.count(filter).map((count) => count.pin))) {
       page = [...page, ...this.#store.pinnedTo(pin, after ?? START, limit)]
@@ -164,24 +164,24 @@ export class Shard {
   /** Does whatever is due. It is safe to run early, late or twice. */
   async tick(): Promise<void> {
     const { alarm, clock } = this.#ports;
-    const next = await sweep(this.#store, this.#world()).catch(() => clock.now() + RETRY_MS);
-    await alarm.ringBy(next);
+    const next = await sweep(this.#store, this.#config()).catch(() => clock.now() + RETRY_MS);
+    await alarm.wakeBy(next);
     await this.#tellOthers();
   }
 
-  #world(): LazyWorld {
+  #config(): ShardConfig {
     const { env, cache, clock, keepAlive } = this.#ports;
-    return new LazyWorld(this.#namespace, cache, { binding: env.DB, keepAlive }, clock);
+    return new ShardConfig(this.#namespace, cache, { binding: env.DB, keepAlive }, clock);
   }
 
-  async #write<T>(work: (batch: Batch, world: LazyWorld) => Promise<T>): Promise<T> {
-    const world = this.#world();
-    const batch = new Batch(this.#store, this.#permits, world);
+  async #write<T>(work: (batch: Batch, config: ShardConfig) => Promise<T>): Promise<T> {
+    const config = this.#config();
+    const batch = new Batch(this.#store, this.#permits, config);
     try {
-      return await work(batch, world);
+      return await work(batch, config);
     } finally {
       const isOwed = this.#releasedPins().length > 0 || this.#store.watchers.hasNews;
-      await this.#ports.alarm.ringBy(isOwed ? Math.min(batch.dueAt, world.now + RETRY_MS) : batch.dueAt);
+      await this.#ports.alarm.wakeBy(isOwed ? Math.min(batch.dueAt, config.now + RETRY_MS) : batch.dueAt);
       if (isOwed) this.#ports.keepAlive(this.#tellOthers());
     }
   }
@@ -205,7 +205,7 @@ export class Shard {
         if (!this.#awaited.has(pin)) this.#store.setAwaited(pin, false);
       } catch {
         this.#awaited.add(pin);
-        await alarm.ringBy(clock.now() + RETRY_MS);
+        await alarm.wakeBy(clock.now() + RETRY_MS);
       }
     }
   }

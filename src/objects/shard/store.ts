@@ -12,12 +12,12 @@ import migrations from "./migrations/migrations.js";
 import { awaited, executions, pinCounts, receipts } from "./schema.ts";
 import { Watchers } from "./watchers.ts";
 
-export interface Position {
+export interface ListPosition {
   startedAt: number;
   row: number;
 }
 
-export interface Listed extends Position {
+export interface Listed extends ListPosition {
   state: Execution;
 }
 
@@ -180,7 +180,7 @@ export class ShardStore {
   }
 
   /** Oldest first. */
-  pinnedTo(pin: string, after: Position, limit: number): Listed[] {
+  pinnedTo(pin: string, after: ListPosition, limit: number): Listed[] {
     const { startedAt, row, state } = executions;
     const part = (condition: SQL | undefined, most: number): Listed[] =>
       this.#db

@@ -1,6 +1,6 @@
 import { delayOf } from "../../core/executions/expiry.ts";
 import { closed } from "../../core/executions/step.ts";
-import type { LazyWorld } from "./config.ts";
+import type { ShardConfig } from "./config.ts";
 import type { ShardStore } from "./store.ts";
 
 const CHUNK = 1000;
@@ -10,12 +10,12 @@ const BACKSTOP_MS = 24 * 60 * 60 * 1000;
 const LEAST_GAP_MS = 500;
 
 /** Expires and prunes a bounded amount, and returns when to sweep again. */
-export async function sweep(store: ShardStore, world: LazyWorld): Promise<number> {
-  const { now } = world;
+export async function sweep(store: ShardStore, config: ShardConfig): Promise<number> {
+  const { now } = config;
   const delays = new Map<string, number>();
-  for (const { group } of store.timerGroups()) delays.set(group, await world.settle(() => delayOf(world, group)));
+  for (const { group } of store.timerGroups()) delays.set(group, await config.settle(() => delayOf(config, group)));
   // An old table may hold a time to live that has since been lifted.
-  if (world.stale) throw new Error("The options are out of date");
+  if (config.stale) throw new Error("The options are out of date");
 
   let room = CHUNK;
   store.transaction(() => {

@@ -13,8 +13,8 @@ import { deploymentsAfter, shardedNamespaceAfter, tablePage } from "./read-table
 const CONFIGURATION = ["namespace", "deployment", "version", "queue", "key"] as const satisfies TableKind[];
 const SECTIONS = [...CONFIGURATION, "change", "webhook", "fleets", "shards"] as const;
 
-/** A step is one query and one call at most, which keeps a page inside the free plan's 50 queries. */
-const MOST_STEPS = 30;
+/** A chunk is one query and one call at most, which keeps a page inside the free plan's 50 queries. */
+const MOST_CHUNKS = 30;
 
 const place = z.int().min(0);
 
@@ -34,25 +34,25 @@ type Records = ExportAnswer["records"];
 type Place = Omit<ExportCursor, "head" | "section">;
 
 /** With no `next`, the section is done. */
-interface Step {
+interface Chunk {
   records: Records;
   next?: Place;
 }
 
-async function tableStep(db: Database, kind: TableKind, { after, head }: ExportCursor): Promise<Step> {
+async function tableChunk(db: Database, kind: TableKind, { after, head }: ExportCursor): Promise<Chunk> {
   const rows = await tablePage(db, kind, after, head.sequence);
   const last = rows.at(-1);
   return { records: rows.map(({ row }) => ({ kind, row })), next: last && { after: last.place } };
 }
 
-async function fleetStep(env: Env, db: Database, { after, inFleet }: Place): Promise<Step> {
+async function fleetChunk(env: Env, db: Database, { after, inFleet }: Place): Promise<Chunk> {
   const [found] = await deploymentsAfter(db, after, 1);
   if (!found) return { records: [] };
   const { records, next } = unwrap(await deploymentStub(env, found.address).exportFleet(found.address, inFleet));
   return { records, next: next === undefined ? { after: found.place } : { after, inFleet: next } };
 }
 
-async function shardStep(env: Env, db: Database, { after, shard = 0, inShard }: Place): Promise<Step> {
+async function shardChunk(env: Env, db: Database, { after, shard = 0, inShard }: Place): Promise<Chunk> {
   const found = await shardedNamespaceAfter(db, after);
   if (!found) return { records: [] };
   if (shard >= found.shardCount) return { records: [], next: { after: found.place } };
@@ -77,19 +77,19 @@ export async function exportPage(env: Env, from?: ExportCursor): Promise<{ recor
   if (!from && (await unfinishedImports(db)).length > 0) throw importUnderWay();
   let cursor: ExportCursor = from ?? { head: await headOf(db), section: 0, after: 0 };
   const records: Records = [];
-  for (let [steps, size] = [0, 0]; steps < MOST_STEPS && size < BACKUP_PAGE.characters; steps++) {
+  for (let [chunks, size] = [0, 0]; chunks < MOST_CHUNKS && size < BACKUP_PAGE.characters; chunks++) {
     const { head, section } = cursor;
     const name = SECTIONS[section];
     if (!name) break;
-    const step = await (name === "fleets"
-      ? fleetStep(env, db, cursor)
+    const chunk = await (name === "fleets"
+      ? fleetChunk(env, db, cursor)
       : name === "shards"
-        ? shardStep(env, db, cursor)
-        : tableStep(db, name, cursor));
-    if (!step.next && section === CONFIGURATION.length - 1) await checkUnchanged(db, head);
-    records.push(...step.records);
-    size += JSON.stringify(step.records).length;
-    cursor = step.next ? { head, section, ...step.next } : { head, section: section + 1, after: 0 };
+        ? shardChunk(env, db, cursor)
+        : tableChunk(db, name, cursor));
+    if (!chunk.next && section === CONFIGURATION.length - 1) await checkUnchanged(db, head);
+    records.push(...chunk.records);
+    size += JSON.stringify(chunk.records).length;
+    cursor = chunk.next ? { head, section, ...chunk.next } : { head, section: section + 1, after: 0 };
   }
   return { records, next: cursor.section < SECTIONS.length ? cursor : undefined };
 }

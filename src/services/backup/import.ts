@@ -11,8 +11,8 @@ import {
 import type { ImportProgress } from "../../core/stored/format.ts";
 import { quote } from "../../core/words.ts";
 import { AllShards } from "../../objects/all-shards.ts";
+import { callEach } from "../../objects/calls.ts";
 import { deploymentStub, type Env, shardStub } from "../../objects/env.ts";
-import { inGroups } from "../../objects/in-groups.ts";
 import { keptShardCount } from "../../objects/shard-count.ts";
 import { type Database, openDatabase } from "../../store/database.ts";
 import { checkImported, finishImport, importProgress, shardCountsOf, storePage, unusable } from "./fill-tables.ts";
@@ -49,8 +49,8 @@ async function fillObjects(env: Env, db: Database, records: BackupRecord[]): Pro
     namespace,
     deploymentName,
   }));
-  await inGroups(shards, async ({ home, items }) => unwrap(await shardStub(env, home).importPage(home, items)));
-  await inGroups(fleets, async ({ home, items }) => unwrap(await deploymentStub(env, home).importFleet(home, items)));
+  await callEach(shards, async ({ home, items }) => unwrap(await shardStub(env, home).importPage(home, items)));
+  await callEach(fleets, async ({ home, items }) => unwrap(await deploymentStub(env, home).importFleet(home, items)));
 }
 
 /** A page that does not start where the import stands is passed over, and the answer says where that is. */
@@ -81,7 +81,7 @@ export type FinishCursor = z.infer<typeof FinishCursor>;
 /** Arms a page of objects' alarms. They ring in vain until the server opens, so no cut can leave one unarmed. */
 async function wakePage(env: Env, db: Database, cursor: FinishCursor): Promise<FinishCursor | undefined> {
   const page = await deploymentsAfter(db, cursor.deployments, WOKEN_AT_ONCE);
-  await inGroups(page, async ({ address }) => unwrap(await deploymentStub(env, address).review(address)));
+  await callEach(page, async ({ address }) => unwrap(await deploymentStub(env, address).review(address)));
   const sharded = await shardedNamespaceAfter(db, cursor.namespaces);
   if (sharded) {
     await keptShardCount(env, sharded.namespace, sharded.shardCount);

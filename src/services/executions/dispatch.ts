@@ -1,5 +1,5 @@
 import type { Execution, Tie } from "../../core/executions/execution.ts";
-import { wavesOf } from "../../core/executions/generations.ts";
+import { generationsOf } from "../../core/executions/generations.ts";
 import {
   checkOwner,
   inheritsOwnerAgain,
@@ -10,9 +10,9 @@ import {
 } from "../../core/executions/owners.ts";
 import { shardOf } from "../../core/executions/shards.ts";
 import { notFound } from "../../core/executions/step.ts";
-import { type Outcome, refusedBy, unwrap } from "../../core/refusal.ts";
+import { type Refusable, refusedBy, unwrap } from "../../core/refusal.ts";
 import { shardStub } from "../../objects/env.ts";
-import type { Answered, Item } from "../../objects/shard/batch.ts";
+import type { ShardCommand, ShardResult } from "../../objects/shard/batch.ts";
 import type { ShardCall } from "../../objects/shard/object.ts";
 import type { Watcher } from "../../objects/shard/watchers.ts";
 import { asRefusal } from "../../store/database.ts";
@@ -25,16 +25,18 @@ export const shardCall = ({ cache }: Edge, namespace: string, shard: number): Sh
   journal: cache.sequence,
 });
 
-const parentOf = ({ command }: Item): string | undefined => (command.type === "start" ? command.parentId : undefined);
+const parentOf = ({ command }: ShardCommand): string | undefined =>
+  command.type === "start" ? command.parentId : undefined;
 
 /** The execution that must be read before an item is sent: its parent, or itself to learn its parent's owner. */
-const sourceOf = (item: Item): string | undefined => (inheritsOwnerAgain(item.command) ? item.id : parentOf(item));
+const sourceOf = (item: ShardCommand): string | undefined =>
+  inheritsOwnerAgain(item.command) ? item.id : parentOf(item);
 
 const watcherKey = ({ shard, owner }: Watcher): string => `${shard}:${owner}`;
 
 interface Ready {
   at: number;
-  item: Item;
+  item: ShardCommand;
   owner: string | null;
 }
 
@@ -43,7 +45,7 @@ class Dispatch {
   readonly #edge: Edge;
   readonly #namespace: string;
   readonly #shardCount: number;
-  readonly outcomes: Outcome<Answered>[] = [];
+  readonly replies: Refusable<ShardResult>[] = [];
 
   constructor(edge: Edge, namespace: string, shardCount: number) {
     this.#edge = edge;
@@ -51,12 +53,12 @@ class Dispatch {
     this.#shardCount = shardCount;
   }
 
-  async send(entries: [at: number, item: Item][]): Promise<void> {
+  async send(entries: [at: number, item: ShardCommand][]): Promise<void> {
     const sources = await this.#findOpen(entries.flatMap(([, item]) => sourceOf(item) ?? []));
     const ready = entries.flatMap(([at, item]): Ready | [] => {
       const source = sources.get(sourceOf(item));
       if (source && "refused" in source) {
-        this.outcomes[at] = source;
+        this.replies[at] = source;
         return [];
       }
       const command =
@@ -69,11 +71,11 @@ class Dispatch {
       ({ item }) => item.id,
       async (call, group) => {
         const items = group.map(({ item }) => item);
-        const outcomes = unwrap(await shardStub(this.#edge.env, call).run(call, items));
-        for (const [index, outcome] of outcomes.entries()) this.outcomes[group[index]?.at ?? -1] = outcome;
+        const replies = unwrap(await shardStub(this.#edge.env, call).run(call, items));
+        for (const [index, reply] of replies.entries()) this.replies[group[index]?.at ?? -1] = reply;
       },
       ({ at }, refused) => {
-        this.outcomes[at] = refused;
+        this.replies[at] = refused;
       },
     );
   }
@@ -129,8 +131,8 @@ class Dispatch {
     }
   }
 
-  async #findOpen(ids: string[]): Promise<Map<string | undefined, Outcome<Execution>>> {
-    const found = new Map<string | undefined, Outcome<Execution>>();
+  async #findOpen(ids: string[]): Promise<Map<string | undefined, Refusable<Execution>>> {
+    const found = new Map<string | undefined, Refusable<Execution>>();
     await this.#eachShard(
       [...new Set(ids)],
       (id) => id,
@@ -161,15 +163,19 @@ class Dispatch {
   }
 }
 
-export async function runCommands(edge: Edge, namespace: string, items: Item[]): Promise<Outcome<Answered>[]> {
-  const waves = wavesOf(items.map((item) => ({ id: item.id, parentId: parentOf(item) })));
+export async function runCommands(
+  edge: Edge,
+  namespace: string,
+  items: ShardCommand[],
+): Promise<Refusable<ShardResult>[]> {
+  const generations = generationsOf(items.map((item) => ({ id: item.id, parentId: parentOf(item) })));
   const starts = items.some(({ command }) => command.type === "start");
   const shardCount = await (starts ? shardCountForStart : shardCountOf)(edge, namespace);
   if (shardCount === null) return items.map(({ id }) => refusedBy(notFound(id)));
   const dispatch = new Dispatch(edge, namespace, shardCount);
-  for (const wave of waves) {
-    const members = new Set(wave);
+  for (const generation of generations) {
+    const members = new Set(generation);
     await dispatch.send([...items.entries()].filter(([at]) => members.has(at)));
   }
-  return dispatch.outcomes;
+  return dispatch.replies;
 }

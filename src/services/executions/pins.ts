@@ -7,15 +7,15 @@ import { notFound } from "../../core/executions/step.ts";
 import { checkHasQueue } from "../../core/executions/tasks.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
 import { shardStub } from "../../objects/env.ts";
-import type { Described, Moved, MoveRequest } from "../../objects/shard/shard.ts";
-import type { Position } from "../../objects/shard/store.ts";
+import type { ExecutionDescription, Moved, MoveRequest } from "../../objects/shard/shard.ts";
+import type { ListPosition } from "../../objects/shard/store.ts";
 import type { Edge } from "../edge.ts";
 import { shardCall } from "./dispatch.ts";
 import { allShards, shardCountOf } from "./shards.ts";
 
 const MOVED_PER_SHARD = 64;
 
-export async function describeExecution(edge: Edge, namespace: string, id: string): Promise<Described> {
+export async function describeExecution(edge: Edge, namespace: string, id: string): Promise<ExecutionDescription> {
   const shardCount = await shardCountOf(edge, namespace);
   if (shardCount === null) throw notFound(id);
   const call = shardCall(edge, namespace, shardOf(id, shardCount));
@@ -26,7 +26,7 @@ export async function describeExecution(edge: Edge, namespace: string, id: strin
 export const ListCursor = z.strictObject({ startedAt: z.int(), shard: z.int(), row: z.int() });
 type ListCursor = z.infer<typeof ListCursor>;
 
-function positionIn(shard: number, cursor: ListCursor): Position {
+function positionIn(shard: number, cursor: ListCursor): ListPosition {
   const passed = shard < cursor.shard ? Number.MAX_SAFE_INTEGER : 0;
   return { startedAt: cursor.startedAt, row: shard === cursor.shard ? cursor.row : passed };
 }
@@ -76,7 +76,7 @@ export async function executionAt(
   namespace: string,
   id: string,
   at: number,
-): Promise<Described | undefined> {
+): Promise<ExecutionDescription | undefined> {
   try {
     const found = await describeExecution(edge, namespace, id);
     const { startedAt, closedAt } = found.execution;

@@ -4,7 +4,7 @@ import { recordShardCount } from "../../objects/shard-count.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadNamespace } from "../../store/namespaces.ts";
 import type { Edge } from "../edge.ts";
-import { followed } from "../edge.ts";
+import { thenRefresh } from "../edge.ts";
 
 const cachedCount = async ({ cache, access }: Edge, namespace: string): Promise<number | null> =>
   (cache.warmTable(namespace) ?? (await cache.table(access, namespace)).value).settings.shardCount;
@@ -17,7 +17,7 @@ export const shardCountOf = async (edge: Edge, namespace: string): Promise<numbe
 
 export const shardCountForStart = async (edge: Edge, namespace: string): Promise<number> =>
   (await cachedCount(edge, namespace)) ??
-  (await followed(edge, recordShardCount(edge.env, namespace, edge.clock.now(), DEFAULT_SHARD_COUNT))) ??
+  (await thenRefresh(edge, recordShardCount(edge.env, namespace, edge.clock.now(), DEFAULT_SHARD_COUNT))) ??
   DEFAULT_SHARD_COUNT;
 
 export const allShards = async (edge: Edge, namespace: string): Promise<AllShards> =>

@@ -3,8 +3,8 @@ import type { DeploymentAddress } from "../../core/deployment/deployment.ts";
 import { matchesPin } from "../../core/executions/pins.ts";
 import { unwrap } from "../../core/refusal.ts";
 import { AllShards } from "../../objects/all-shards.ts";
+import { callEach } from "../../objects/calls.ts";
 import { deploymentStub } from "../../objects/env.ts";
-import { inGroups } from "../../objects/in-groups.ts";
 import { allDeployments } from "../../store/all-deployments.ts";
 import type { Clock } from "../../store/clock.ts";
 import { openDatabase } from "../../store/database.ts";
@@ -27,7 +27,7 @@ const attempt = <T>(clock: Clock, work: Promise<T>): Promise<T | undefined> =>
 async function scrapeNamespace({ env, clock }: Edge, scraped: ScrapedNamespace): Promise<Scrape["deployments"]> {
   const { namespace, shardCount, deploymentNames } = scraped;
   const pins = await attempt(clock, new AllShards(env, namespace, shardCount).countPins({}));
-  return inGroups(deploymentNames, async (deploymentName) => {
+  return callEach(deploymentNames, async (deploymentName) => {
     const address = { namespace, deploymentName };
     // Without its pins a build could pass for safe to stop.
     if (!pins) return address;
@@ -40,6 +40,6 @@ async function scrapeNamespace({ env, clock }: Edge, scraped: ScrapedNamespace):
 /** A `null` namespace stands for them all. */
 export async function scrape(edge: Edge, namespace: string | null): Promise<Scrape> {
   const { first, total } = await allDeployments(openDatabase(edge.env.DB), namespace, SCRAPE_CALLS);
-  const deployments = (await inGroups(withinScrape(first), (one) => scrapeNamespace(edge, one))).flat();
+  const deployments = (await callEach(withinScrape(first), (one) => scrapeNamespace(edge, one))).flat();
   return { deployments, omitted: total - deployments.length };
 }

@@ -7,7 +7,7 @@ import {
   spellPlannedRollout,
 } from "../../contract/plan.ts";
 import { QUEUE_TYPE } from "../../contract/spellings.ts";
-import type { Result } from "../../core/changes/decide.ts";
+import type { ChangeResult } from "../../core/changes/decide.ts";
 import { dependantsOf } from "../../core/deployment/dependants.ts";
 import { versionOfKey } from "../../core/executions/execution.ts";
 import { type PinCount, totalPins } from "../../core/executions/pins.ts";
@@ -15,19 +15,19 @@ import { type DeploymentSpec, isUnknown, type OptionsSpec } from "../../core/man
 import { sameOptions } from "../../core/options.ts";
 import type { Edge } from "../edge.ts";
 import { allShards } from "../executions/shards.ts";
-import type { Plan, Step } from "./planner.ts";
+import type { Plan, PlanEntry } from "./planner.ts";
 
-const isChange = ({ run, deferral }: Step): boolean => !deferral && (run?.result.changes.length ?? 0) > 0;
+const isChange = ({ run, deferral }: PlanEntry): boolean => !deferral && (run?.result.changes.length ?? 0) > 0;
 
-export async function pinsFor(edge: Edge, { namespace, steps }: Plan): Promise<PinCount[]> {
-  const isNeeded = steps.some((step) => isChange(step) || step.preview);
+export async function pinsFor(edge: Edge, { namespace, entries }: Plan): Promise<PinCount[]> {
+  const isNeeded = entries.some((entry) => isChange(entry) || entry.preview);
   return isNeeded ? (await allShards(edge, namespace)).countPins({}) : [];
 }
 
 function spellPlanned(
   plan: Plan,
   name: string,
-  result: Result | undefined,
+  result: ChangeResult | undefined,
   pins: PinCount[],
 ): PlannedChange | undefined {
   if (!result?.applied) return undefined;
@@ -73,10 +73,10 @@ function namespaceChanges({ options: { before, after } }: Plan): PlannedChange[]
   ];
 }
 
-/** `isDone` says that the steps have been carried out, and not only planned. */
+/** `isDone` says that the entries have been carried out, and not only planned. */
 export function spellPlan(plan: Plan, pins: PinCount[], isDone: boolean): ApplyAnswer {
-  const { steps, options, manifest } = plan;
-  const deferred = steps.flatMap(({ spec, deferral, run, preview }): DeferredEntry[] => {
+  const { entries, options, manifest } = plan;
+  const deferred = entries.flatMap(({ spec, deferral, run, preview }): DeferredEntry[] => {
     if (!deferral) return [];
     const pending = run !== undefined && (isDone || run.result.changes.length === 0);
     return [
@@ -94,11 +94,11 @@ export function spellPlan(plan: Plan, pins: PinCount[], isDone: boolean): ApplyA
     deferred.push({ deployment: null, ...options.deferral, proposed: spellProposed(manifest), pending: false });
   return {
     changes: [
-      ...steps.filter(isChange).flatMap(({ spec, run }) => spellPlanned(plan, spec.name, run?.result, pins) ?? []),
+      ...entries.filter(isChange).flatMap(({ spec, run }) => spellPlanned(plan, spec.name, run?.result, pins) ?? []),
       ...namespaceChanges(plan),
     ],
     deferred,
-    held: steps.flatMap(({ spec, run }) => {
+    held: entries.flatMap(({ spec, run }) => {
       const message = run?.result.applied?.held;
       return message ? [{ deployment: spec.name, reason: "ROLLED_BACK", message }] : [];
     }),

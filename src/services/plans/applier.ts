@@ -5,9 +5,9 @@ import { asRefusal, openDatabase } from "../../store/database.ts";
 import { setNamespaceOptions, type Write } from "../../store/namespaces.ts";
 import { changeDeployment } from "../deployments.ts";
 import type { Edge } from "../edge.ts";
-import { followed } from "../edge.ts";
+import { thenRefresh } from "../edge.ts";
 import { reviewDeadlines } from "../options.ts";
-import type { Plan, Step } from "./planner.ts";
+import type { Plan, PlanEntry } from "./planner.ts";
 
 export interface Applying {
   write: Write;
@@ -16,7 +16,7 @@ export interface Applying {
   exactly: boolean;
 }
 
-export interface Progress {
+export interface ApplyProgress {
   /** The part of the plan that was carried out. */
   done: Plan;
   stopped?: { at: string | null; refusal: Refusal };
@@ -31,12 +31,12 @@ const writeFor = ({ author, key }: Write, part: string): Write => ({
 async function carryOut(
   edge: Edge,
   namespace: string,
-  step: Step,
+  entry: PlanEntry,
   { write, deferralAllowed, exactly }: Applying,
-): Promise<Step> {
-  const { spec, run } = step;
+): Promise<PlanEntry> {
+  const { spec, run } = entry;
   // With a request id, a part with nothing left to do may have been done by an earlier attempt, which the object recalls.
-  if (!run || (run.result.changes.length === 0 && !write.key)) return step;
+  if (!run || (run.result.changes.length === 0 && !write.key)) return entry;
   const command = {
     ...run.command,
     deferSeconds: deferralAllowed ? spec.deferSeconds : null,
@@ -44,19 +44,19 @@ async function carryOut(
   };
   const address = { namespace, deploymentName: spec.name };
   const result = await changeDeployment(edge, address, { ...writeFor(write, spec.name), command });
-  return { ...step, run: { command, result }, deferral: prerequisiteDeferral(result.applied) };
+  return { ...entry, run: { command, result }, deferral: prerequisiteDeferral(result.applied) };
 }
 
 /** The namespace's options go last, so that each deployment is decided under the options that its plan saw. */
-export async function applyPlan(edge: Edge, plan: Plan, applying: Applying): Promise<Progress> {
+export async function applyPlan(edge: Edge, plan: Plan, applying: Applying): Promise<ApplyProgress> {
   const { namespace, manifest, options } = plan;
-  const steps: Step[] = [];
+  const entries: PlanEntry[] = [];
   let after = options.before;
   try {
-    for (const step of plan.steps) steps.push(await carryOut(edge, namespace, step, applying));
+    for (const entry of plan.entries) entries.push(await carryOut(edge, namespace, entry, applying));
     if (!sameOptions(options.before, options.after)) {
       const db = openDatabase(edge.env.DB);
-      await followed(
+      await thenRefresh(
         edge,
         setNamespaceOptions(db, namespace, manifest.options, writeFor(applying.write, ""), edge.clock.now()),
       );
@@ -68,9 +68,9 @@ export async function applyPlan(edge: Edge, plan: Plan, applying: Applying): Pro
       unset: patches.flatMap(({ unset }) => unset),
     };
     await reviewDeadlines(edge, namespace, touched);
-    return { done: { ...plan, steps } };
+    return { done: { ...plan, entries } };
   } catch (error) {
-    const stopped = { at: plan.steps[steps.length]?.spec.name ?? null, refusal: asRefusal(error) };
-    return { done: { ...plan, steps, options: { ...options, after } }, stopped };
+    const stopped = { at: plan.entries[entries.length]?.spec.name ?? null, refusal: asRefusal(error) };
+    return { done: { ...plan, entries, options: { ...options, after } }, stopped };
   }
 }

@@ -1,24 +1,24 @@
 import type { CommandOf } from "../../core/changes/command.ts";
-import type { Result } from "../../core/changes/decide.ts";
+import type { ChangeResult } from "../../core/changes/decide.ts";
 import type { Ownership } from "../../core/deployment/dependants.ts";
 import type { Author } from "../../core/deployment/history.ts";
 import type { DeploymentSpec, Manifest } from "../../core/manifest/manifest.ts";
 import {
   type Deferral,
   deletedWithOf,
+  desiredStateOf,
   namespaceDeferral,
   ownDeferral,
   ownerDeferral,
   ownersFirst,
   ownershipAfter,
   prerequisiteDeferral,
-  wantedOf,
 } from "../../core/manifest/planning.ts";
 import { type Options, patchOptions } from "../../core/options.ts";
 import { GRPC, REASONS, Refusal } from "../../core/refusal.ts";
 import { listSome, quote } from "../../core/words.ts";
+import { callEach } from "../../objects/calls.ts";
 import { deploymentStub } from "../../objects/env.ts";
-import { inGroups } from "../../objects/in-groups.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadNamespace } from "../../store/namespaces.ts";
 import { loadOwnership } from "../../store/ownership.ts";
@@ -31,20 +31,20 @@ export interface PlanFlags {
 }
 
 /** What is to happen to one deployment. */
-export interface Step {
+export interface PlanEntry {
   spec: DeploymentSpec;
   /** What apply sends, and how that turned out in a dry run or in earnest. Absent if nothing can be sent. */
-  run?: { command: CommandOf<"apply">; result: Result };
+  run?: { command: CommandOf<"apply">; result: ChangeResult };
   deferral?: Deferral;
   /** For a deferred deployment with `planWhenDeferred`. */
-  preview?: Result;
+  preview?: ChangeResult;
 }
 
 export interface Plan {
   namespace: string;
   manifest: Manifest;
   /** In the order of applying: a deferred deployment comes before those that wait for it. */
-  steps: Step[];
+  entries: PlanEntry[];
   options: { before: Options; after: Options; deferral?: Deferral };
   ownership: Ownership;
 }
@@ -69,23 +69,23 @@ export class Planner {
     const [namespace, db] = [this.#namespace, openDatabase(this.#edge.env.DB)];
     const provider = namespaceDeferral(manifest);
     const ownership = ownershipAfter(provider ? NO_OWNERSHIP : await loadOwnership(db, namespace), manifest);
-    const steps = await this.#steps(manifest.deployments, ownership, provider);
+    const entries = await this.#entries(manifest.deployments, ownership, provider);
 
     const before = provider ? {} : (await loadNamespace(db, namespace)).options;
     const { set, unset, unknowns } = manifest.options;
     const hasOptions = Object.keys({ ...set, ...unknowns }).length + unset.length > 0;
     const deferral = hasOptions ? (provider ?? ownDeferral(manifest)) : undefined;
     const options = { before, after: deferral ? before : patchOptions(before, manifest.options), deferral };
-    this.#checkDeferrals(steps, deferral);
-    return { namespace, manifest, steps, options, ownership };
+    this.#checkDeferrals(entries, deferral);
+    return { namespace, manifest, entries, options, ownership };
   }
 
-  async #step(spec: DeploymentSpec, outer: Deferral | undefined, awaits: string | null): Promise<Step> {
+  async #entry(spec: DeploymentSpec, outer: Deferral | undefined, awaits: string | null): Promise<PlanEntry> {
     const { allowNoPollers, releaseHold } = this.#flags;
     const { deferSeconds, planWhenDeferred } = spec;
     const command: CommandOf<"apply"> = {
       type: "apply",
-      wanted: wantedOf(spec),
+      wanted: desiredStateOf(spec),
       allowNoPollers,
       releaseHold,
       deferSeconds,
@@ -108,31 +108,31 @@ export class Planner {
   }
 
   /** As if its workers were there. What a guard would say of a build that has yet to poll means nothing. */
-  #preview(spec: DeploymentSpec, command: CommandOf<"apply">): Promise<Result | undefined> {
+  #preview(spec: DeploymentSpec, command: CommandOf<"apply">): Promise<ChangeResult | undefined> {
     const wanted = { ...command.wanted, ignoreMissingTaskQueues: true };
     return this.#dryRun(spec, { ...command, wanted, allowNoPollers: true, awaits: null }).catch(unlessOutage);
   }
 
   /** Owners go first, since a deferred one defers its dependants before anything is looked up for them. */
-  async #steps(specs: DeploymentSpec[], ownership: Ownership, provider: Deferral | undefined): Promise<Step[]> {
-    const steps = new Map<string | null, Step>();
-    const stepOf = (spec: DeploymentSpec): Promise<Step> => {
-      const owner = steps.get(deletedWithOf(ownership, spec.name));
-      if (provider || !owner?.deferral) return this.#step(spec, provider, null);
+  async #entries(specs: DeploymentSpec[], ownership: Ownership, provider: Deferral | undefined): Promise<PlanEntry[]> {
+    const entries = new Map<string | null, PlanEntry>();
+    const entryOf = (spec: DeploymentSpec): Promise<PlanEntry> => {
+      const owner = entries.get(deletedWithOf(ownership, spec.name));
+      if (provider || !owner?.deferral) return this.#entry(spec, provider, null);
       const { name } = owner.spec;
       // The server cannot wait for a change that it was never given.
-      return owner.run ? this.#step(spec, undefined, name) : this.#step(spec, ownerDeferral(name), null);
+      return owner.run ? this.#entry(spec, undefined, name) : this.#entry(spec, ownerDeferral(name), null);
     };
     for (const generation of ownersFirst(specs, ownership)) {
-      for (const step of await inGroups(generation, stepOf)) steps.set(step.spec.name, step);
+      for (const entry of await callEach(generation, entryOf)) entries.set(entry.spec.name, entry);
     }
-    return [...steps.values()];
+    return [...entries.values()];
   }
 
-  #checkDeferrals(steps: Step[], ofOptions: Deferral | undefined): void {
+  #checkDeferrals(entries: PlanEntry[], ofOptions: Deferral | undefined): void {
     const reasons = [
       ...(ofOptions ? [`The namespace's options (${ofOptions.reason}): ${ofOptions.message}`] : []),
-      ...steps.flatMap(({ spec, deferral }) =>
+      ...entries.flatMap(({ spec, deferral }) =>
         deferral ? `${quote(spec.name)} (${deferral.reason}): ${deferral.message}` : [],
       ),
     ];
@@ -143,18 +143,15 @@ export class Planner {
     );
   }
 
-  async #dryRun({ name }: DeploymentSpec, command: CommandOf<"apply">): Promise<Result> {
+  async #dryRun({ name }: DeploymentSpec, command: CommandOf<"apply">): Promise<ChangeResult> {
     const address = { namespace: this.#namespace, deploymentName: name };
-    const outcome = await deploymentStub(this.#edge.env, address).change(address, {
+    const reply = await deploymentStub(this.#edge.env, address).change(address, {
       command,
       author: this.#author,
       dryRun: true,
     });
-    if ("value" in outcome) return outcome.value;
-    throw new Refusal(
-      outcome.refused.reason,
-      `Nothing was applied, because of ${quote(name)}. ${outcome.refused.message}`,
-    );
+    if ("value" in reply) return reply.value;
+    throw new Refusal(reply.refused.reason, `Nothing was applied, because of ${quote(name)}. ${reply.refused.message}`);
   }
 }
 

@@ -10,7 +10,7 @@ import type { Write } from "../../store/namespaces.ts";
 import { findReceipt, receiptStatements } from "../../store/receipts.ts";
 import type { Edge } from "../edge.ts";
 import { pinsFor, spellPlan } from "./answer.ts";
-import type { Progress } from "./applier.ts";
+import type { ApplyProgress } from "./applier.ts";
 import { applyPlan } from "./applier.ts";
 import { type Plan, type PlanFlags, Planner } from "./planner.ts";
 import { checkFresh, openSavedPlan, type PlanRequest, spellSavedPlan } from "./saved.ts";
@@ -51,7 +51,7 @@ export async function planManifest(
   return { ...spellPlan(plan, await pinsFor(edge, plan), false), plan: spellSavedPlan(request, plan) };
 }
 
-function stoppedMidway({ at, refusal }: NonNullable<Progress["stopped"]>, done: ApplyAnswer): DetailedRefusal {
+function stoppedMidway({ at, refusal }: NonNullable<ApplyProgress["stopped"]>, done: ApplyAnswer): DetailedRefusal {
   const applied = done.changes.flatMap(({ deployment }) => deployment ?? []);
   const where = at === null ? "the namespace's options" : quote(at);
   const pending = done.deferred.flatMap(({ deployment, pending }) => (pending && deployment) || []);

@@ -27,10 +27,10 @@ const SavedPlan = z.object({
 export type SavedPlan = z.infer<typeof SavedPlan>;
 
 /** By deployment. The empty name stands for the namespace's options. */
-function findings({ steps, options }: Plan): { name: string; fingerprint: string; isDone: boolean }[] {
+function fingerprintsOf({ entries, options }: Plan): { name: string; fingerprint: string; isDone: boolean }[] {
   const ofOptions = JSON.stringify(Object.entries(options.before).sort());
   return [
-    ...steps.map(({ spec, run }) => ({
+    ...entries.map(({ spec, run }) => ({
       name: spec.name,
       fingerprint: run?.result.applied?.fingerprint ?? "",
       isDone: !run || (run.result.changes.length === 0 && !run.result.applied?.held),
@@ -40,7 +40,7 @@ function findings({ steps, options }: Plan): { name: string; fingerprint: string
 }
 
 export function spellSavedPlan(request: PlanRequest, plan: Plan): string {
-  const found = findings(plan).map(({ name, fingerprint }): [string, string] => [name, fingerprint]);
+  const found = fingerprintsOf(plan).map(({ name, fingerprint }): [string, string] => [name, fingerprint]);
   const body = spellPageToken({ format: 1, namespace: plan.namespace, request, found } satisfies SavedPlan);
   return `${body}.${fnv1a64(body)}`;
 }
@@ -70,7 +70,7 @@ export function openSavedPlan(text: string, namespace: string, sent: Partial<Pla
 /** A part that is already as planned is let through while others remain, so that an apply which was cut off can finish. */
 export function checkFresh(found: SavedPlan["found"], plan: Plan): void {
   const then = new Map(found);
-  const now = findings(plan);
+  const now = fingerprintsOf(plan);
   const hasWorkLeft = now.some(({ isDone }) => !isDone);
   const changed = now.find(
     ({ name, fingerprint, isDone }) => fingerprint !== then.get(name) && !(isDone && hasWorkLeft),
