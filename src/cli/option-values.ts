@@ -1,4 +1,4 @@
-import { BEHAVIORS, type OptionKey, type Options, type OptionValues } from "../core/options.ts";
+import { BEHAVIORS, OPTION_KEYS, type OptionKey, type Options, type OptionValues, perOption } from "../core/options.ts";
 import { quote } from "../core/words.ts";
 import { parseDuration, spellDuration } from "./duration.ts";
 import { badUsage } from "./errors.ts";
@@ -6,19 +6,13 @@ import type { Column } from "./terminal/table.ts";
 import { oneOf, parseAs, parseDeployment } from "./values.ts";
 import { shortName } from "./words.ts";
 
-const seconds = (text: string): number => parseDuration(text) / 1000;
+const PARSERS: { [Key in OptionKey]: (text: string) => OptionValues[Key] } = perOption({
+  flag: () => (text: string) => oneOf(["true", "false"])(text) === "true",
+  name: () => parseDeployment,
+  behavior: () => oneOf(BEHAVIORS),
+  seconds: () => (text: string) => parseDuration(text) / 1000,
+});
 
-const PARSERS: { [Key in OptionKey]: (text: string) => OptionValues[Key] } = {
-  protect: (text) => oneOf(["true", "false"])(text) === "true",
-  deletedWith: parseDeployment,
-  defaultBehavior: oneOf(BEHAVIORS),
-  executionTtlSeconds: seconds,
-  pollerTtlSeconds: seconds,
-  idleQueueSeconds: seconds,
-  keepDrainedSeconds: seconds,
-};
-
-export const OPTION_KEYS = Object.keys(PARSERS).filter((key): key is OptionKey => key in PARSERS);
 export const parseOptionKey = oneOf(OPTION_KEYS);
 
 function assign<Key extends OptionKey>(options: { [Each in Key]?: OptionValues[Each] | null }, key: Key, text: string) {

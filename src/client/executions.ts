@@ -8,9 +8,10 @@ import type {
   StartBatchAnswer,
   UpdateAnswer,
 } from "../contract/execution.ts";
-import { sameVersion, type VersionId } from "../core/deployment/deployment.ts";
+import { sameVersion } from "../core/deployment/deployment.ts";
 import type { Behavior, OptionKey, Options } from "../core/options.ts";
 import type { QueueType } from "../core/routing/task-queue.ts";
+import type { VersionId } from "../core/stored/values.ts";
 import { UnavailableError } from "./errors.ts";
 import { paged } from "./paths.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";

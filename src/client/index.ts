@@ -8,12 +8,12 @@ export type { RouteAnswer, RouteBatchAnswer, WireLane } from "../contract/routin
 export type { SeriesAnswer } from "../contract/series.ts";
 export type { BuildStatus, StatusAnswer } from "../contract/status.ts";
 export type { VersionAnswer } from "../contract/version.ts";
-export type { VersionId } from "../core/deployment/deployment.ts";
-export type { Backlog } from "../core/fleet/fleet.ts";
 export type { Behavior, Options } from "../core/options.ts";
 export type { Role } from "../core/roles.ts";
 export { laneOf } from "../core/routing/lane.ts";
 export type { QueueType } from "../core/routing/task-queue.ts";
+export type { Backlog } from "../core/stored/fleet.ts";
+export type { VersionId } from "../core/stored/values.ts";
 export {
   AuthError,
   ConflictError,

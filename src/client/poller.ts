@@ -1,8 +1,9 @@
 import type { PollAnswer, WireLane } from "../contract/routing.ts";
 import { versionId } from "../core/deployment/deployment.ts";
-import type { Backlog, Outcomes } from "../core/fleet/fleet.ts";
 import { PROPAGATION_MS } from "../core/limits.ts";
 import { laneOf } from "../core/routing/lane.ts";
+import type { Backlog } from "../core/stored/fleet.ts";
+import type { Outcomes } from "../core/stored/values.ts";
 import { closedError, UnavailableError } from "./errors.ts";
 import { checkedBuild, checkedDeployment, queuePath } from "./paths.ts";
 import { Router, type RouterOptions } from "./router.ts";

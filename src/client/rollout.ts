@@ -1,5 +1,5 @@
 import type { RolloutAnswer, WireRollout } from "../contract/rollout.ts";
-import type { GuardSettings, RolloutStep } from "../core/rollout/rollout.ts";
+import type { GuardSettings, RolloutStep } from "../core/stored/rollout.ts";
 import type { RampOptions, RoutingOptions } from "./handle.ts";
 import { checkedBuild } from "./paths.ts";
 import type { CallOptions, Transport } from "./transport.ts";

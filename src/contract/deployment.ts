@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type DeploymentHead, type Routing, type VersionSummary, versionId } from "../core/deployment/deployment.ts";
+import { versionId } from "../core/deployment/deployment.ts";
+import type { DeploymentHead, Routing, VersionSummary } from "../core/stored/deployment.ts";
 import { Time, WireVersion } from "./common.ts";
 import { DryRunAnswer, WireSnapshot } from "./history.ts";
 import { DRAINAGE_STATUS, optionalTime, spellTime, spellVersion, VERSION_STATUS } from "./spellings.ts";

@@ -1,13 +1,8 @@
 import { z } from "zod";
-import {
-  EXECUTION_STATUSES,
-  type Execution,
-  effectiveBehavior,
-  pinOf,
-  type Versioning,
-} from "../core/executions/execution.ts";
+import { EXECUTION_STATUSES, effectiveBehavior, pinOf } from "../core/executions/execution.ts";
 import type { ExecutionResult } from "../core/executions/step.ts";
 import type { ResolvedOptions } from "../core/options.ts";
+import type { Execution, Versioning } from "../core/stored/execution.ts";
 import { ErrorAnswer, Time, WireVersion } from "./common.ts";
 import { spellOptions, WireOptions } from "./options.ts";
 import { spellOverride, WireOverride } from "./override.ts";

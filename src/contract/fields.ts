@@ -10,16 +10,10 @@ import {
   textProblem,
 } from "../core/names.ts";
 import { canonicalPercentage } from "../core/routing/bucket.ts";
+import { checkedText } from "../core/stored/values.ts";
 import { QUEUE_TYPE, UNVERSIONED, type WireEnum } from "./spellings.ts";
 
-export const checked = (check: Check, description: string) =>
-  z
-    .string()
-    .superRefine((value, context) => {
-      const message = check(value);
-      if (message) context.addIssue({ code: "custom", message });
-    })
-    .meta({ description });
+export const checked = (check: Check, description: string) => checkedText(check).meta({ description });
 
 export const text = (maxBytes: number, description: string) =>
   checked((value) => textProblem(value, maxBytes), description);

@@ -1,6 +1,7 @@
 import { z } from "zod";
-import { CHANGE_KINDS, type Change, type Snapshot } from "../core/deployment/history.ts";
+import { CHANGE_KINDS } from "../core/deployment/history.ts";
 import { ROLLOUT_STATES } from "../core/rollout/rollout.ts";
+import type { Change, Snapshot } from "../core/stored/history.ts";
 import { Time, WireQueue } from "./common.ts";
 import { QUEUE_TYPE, spellTime, VERSION_STATUS } from "./spellings.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Metadata } from "../core/changes/command.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { Metadata } from "../core/stored/deployment.ts";
 import { decodeText } from "../core/text.ts";
 import { checkDepth } from "./depth.ts";
 import { text } from "./fields.ts";

@@ -1,27 +1,27 @@
 import { z } from "zod";
-import { type OptionKey, type OptionsPatch, type ResolvedOptions, resolveOptions } from "../core/options.ts";
+import {
+  MOST_OPTION_SECONDS,
+  OPTION_KEYS,
+  OPTION_SOURCES,
+  type OptionsPatch,
+  perOption,
+  type ResolvedOptions,
+  resolveOptions,
+} from "../core/options.ts";
 import { Refusal } from "../core/refusal.ts";
 import { between, deploymentName, enumField, id } from "./fields.ts";
 import { message, snakeCase } from "./message.ts";
 import { BEHAVIOR } from "./spellings.ts";
 
-const TEN_YEARS = 10 * 365 * 24 * 60 * 60;
-const seconds = (least: number) => between(least, TEN_YEARS).nullable().optional();
-
-export const OPTION_VALUES = {
-  protect: z.boolean({ error: "must be true or false" }).nullable().optional(),
-  deletedWith: deploymentName.nullable().optional(),
-  defaultBehavior: enumField(BEHAVIOR).nullable(),
-  executionTtlSeconds: seconds(1),
-  keepDrainedSeconds: seconds(0),
-  pollerTtlSeconds: seconds(1),
-  idleQueueSeconds: seconds(0),
-} satisfies Record<OptionKey, z.ZodType>;
-
-const KEYS = z.object(OPTION_VALUES).keyof().options;
+export const OPTION_VALUES = perOption({
+  flag: () => z.boolean({ error: "must be true or false" }).nullable().optional(),
+  name: () => deploymentName.nullable().optional(),
+  behavior: () => enumField(BEHAVIOR).nullable(),
+  seconds: ({ least = 0 }) => between(least, MOST_OPTION_SECONDS).nullable().optional(),
+});
 
 const unset = z
-  .array(z.preprocess((name) => KEYS.find((key) => snakeCase(key) === name) ?? name, z.enum(KEYS)))
+  .array(z.preprocess((name) => OPTION_KEYS.find((key) => snakeCase(key) === name) ?? name, z.enum(OPTION_KEYS)))
   .meta({ description: "Options that go back to inheriting." })
   .optional();
 
@@ -37,7 +37,7 @@ export const EXECUTION_OPTIONS_PATCH = {
 export function patchOf(input: z.infer<z.ZodObject<typeof OPTIONS_PATCH>>): OptionsPatch {
   const { unset: inner = [], ...set } = input.options ?? {};
   // Temporal's "unspecified" reads as undefined, which must not overwrite a value.
-  if (set.defaultBehavior === undefined) delete set.defaultBehavior;
+  for (const key of OPTION_KEYS) if (set[key] === undefined) delete set[key];
   const unset = [...inner, ...(input.unset ?? [])];
   const both = unset.find((key) => set[key] !== undefined);
   if (both) throw new Refusal("INVALID_ARGUMENT", `${both} is both set and unset. Do one or the other.`);
@@ -45,10 +45,10 @@ export function patchOf(input: z.infer<z.ZodObject<typeof OPTIONS_PATCH>>): Opti
 }
 
 export const WireOptions = z.record(
-  z.enum(KEYS),
+  z.enum(OPTION_KEYS),
   z.object({
     value: z.union([z.number(), z.string(), z.boolean()]).nullable(),
-    from: z.enum(["default", "namespace", "deployment", "version", "parent", "execution"]),
+    from: z.enum(OPTION_SOURCES),
   }),
 );
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
-import type { Override, OverrideRequest } from "../core/executions/execution.ts";
+import type { OverrideRequest } from "../core/executions/execution.ts";
 import { Refusal } from "../core/refusal.ts";
+import type { Override } from "../core/stored/execution.ts";
 import { WireVersion } from "./common.ts";
 import { buildId, deploymentName, enumField, flag } from "./fields.ts";
 import { message } from "./message.ts";

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { type Deferred, pendingOf } from "../core/deployment/desired-state.ts";
+import { pendingOf } from "../core/deployment/desired-state.ts";
 import { DEFERRAL_REASONS } from "../core/manifest/planning.ts";
-import type { RolloutRequest } from "../core/rollout/rollout.ts";
+import type { Deferred } from "../core/stored/deployment.ts";
+import type { RolloutRequest } from "../core/stored/rollout.ts";
 import { Time, WireQueue } from "./common.ts";
 import { WireChange } from "./history.ts";
 import { WireRollout } from "./rollout.ts";

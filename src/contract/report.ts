@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Backlog } from "../core/fleet/fleet.ts";
 import { LIMITS } from "../core/limits.ts";
 import { buildIdProblem, deploymentNameProblem, textProblem } from "../core/names.ts";
+import type { Backlog } from "../core/stored/fleet.ts";
 import { between, checked, count, enumField, taskQueueType, text, WRITE } from "./fields.ts";
 import { isObject, message, pairs } from "./message.ts";
 import { UNVERSIONED, VERSIONING_MODE } from "./spellings.ts";

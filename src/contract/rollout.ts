@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { RolloutProgress } from "../core/rollout/progress.ts";
-import { DEFAULT_GUARD, type GuardSettings, ROLLOUT_STATES, stepOf, stepsProblem } from "../core/rollout/rollout.ts";
+import { DEFAULT_GUARD, ROLLOUT_STATES, stepOf, stepsProblem } from "../core/rollout/rollout.ts";
+import type { GuardSettings } from "../core/stored/rollout.ts";
 import { Time } from "./common.ts";
 import { between, percentage, wholeBetween } from "./fields.ts";
 import { DryRunAnswer, WireEvidence } from "./history.ts";

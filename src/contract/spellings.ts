@@ -1,8 +1,9 @@
-import { VERSION_STATUSES, type VersionId } from "../core/deployment/deployment.ts";
+import { VERSION_STATUSES } from "../core/deployment/deployment.ts";
 import { buildIdProblem, deploymentNameProblem } from "../core/names.ts";
 import { BEHAVIORS } from "../core/options.ts";
 import { Refusal } from "../core/refusal.ts";
 import { QUEUE_TYPES } from "../core/routing/task-queue.ts";
+import type { VersionId } from "../core/stored/values.ts";
 import { quote } from "../core/words.ts";
 
 export const UNVERSIONED = "__unversioned__";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { shareOf } from "../core/deployment/deployment.ts";
 import type { DeploymentStatus } from "../core/deployment/status.ts";
 import type { VersionDescription } from "../core/deployment/version-description.ts";
-import type { LaneReport } from "../core/fleet/fleet.ts";
+import type { LaneReport } from "../core/stored/fleet.ts";
 import { Time, WireQueue } from "./common.ts";
 import { spellToken } from "./deployment.ts";
 import { PendingChange, spellPending } from "./plan.ts";

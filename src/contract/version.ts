@@ -1,10 +1,11 @@
 import { z } from "zod";
-import type { Metadata } from "../core/changes/command.ts";
 import type { DeploymentAddress } from "../core/deployment/deployment.ts";
 import type { VersionDescription } from "../core/deployment/version-description.ts";
 import { totalOf } from "../core/fleet/fleet.ts";
 import { laneOf } from "../core/routing/lane.ts";
-import { queueKey, sameQueue, type TaskQueue } from "../core/routing/task-queue.ts";
+import { queueKey, sameQueue } from "../core/routing/task-queue.ts";
+import type { Metadata } from "../core/stored/deployment.ts";
+import type { TaskQueue } from "../core/stored/values.ts";
 import { plural } from "../core/words.ts";
 import { Time, WireQueue } from "./common.ts";
 import { spellVersionFields, unlessEmpty, VERSION_FIELDS } from "./deployment.ts";

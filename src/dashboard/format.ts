@@ -1,5 +1,5 @@
 import { RamplineError } from "../client/index.ts";
-import type { Outcomes } from "../core/fleet/fleet.ts";
+import type { Outcomes } from "../core/stored/values.ts";
 
 export const count = (value: number): string => value.toLocaleString("en-US");
 

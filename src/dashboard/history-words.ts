@@ -1,6 +1,6 @@
 import type { WireChange } from "../client/index.ts";
-import type { Outcomes } from "../core/fleet/fleet.ts";
 import type { Split } from "../core/routing/split.ts";
+import type { Outcomes } from "../core/stored/values.ts";
 import { listSome } from "../core/words.ts";
 import { buildName, count, failureRate, percent, plainName, tasksIn } from "./format.ts";
 

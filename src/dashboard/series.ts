@@ -1,5 +1,5 @@
 import type { SeriesAnswer } from "../client/index.ts";
-import type { Outcomes } from "../core/fleet/fleet.ts";
+import type { Outcomes } from "../core/stored/values.ts";
 import { failurePercentage, tasksIn } from "./format.ts";
 
 export type Points = SeriesAnswer["points"];

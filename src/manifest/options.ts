@@ -3,24 +3,21 @@ import { OPTION_VALUES } from "../contract/options.ts";
 import { isUnknown, type OptionsSpec } from "../core/manifest/manifest.ts";
 import { deploymentNameProblem } from "../core/names.ts";
 import type { OptionKey, Options } from "../core/options.ts";
+import { OPTION_KEYS, OPTIONS, perOption } from "../core/options.ts";
 import { fieldsOf, knownKey } from "./keys.ts";
 import { type Entry, invalid, isBlank, isNull } from "./tree.ts";
 import { asFlag, asNumber, asText, checkedBy, type Reader, readKnown, readValue } from "./values.ts";
 import type { Variables } from "./variables.ts";
 
 const VALUES = z.object(OPTION_VALUES);
-const NAMES = VALUES.keyof().options;
-export const OPTIONS_KEYS = [...NAMES, "unset"] as const;
+export const OPTIONS_KEYS = [...OPTION_KEYS, "unset"] as const;
 
-const READERS: Record<OptionKey, Reader<unknown>> = {
-  protect: asFlag,
-  deletedWith: asText(deploymentNameProblem),
-  defaultBehavior: ({ text }) => text,
-  executionTtlSeconds: asNumber,
-  keepDrainedSeconds: asNumber,
-  pollerTtlSeconds: asNumber,
-  idleQueueSeconds: asNumber,
-};
+const READERS: Record<OptionKey, Reader<unknown>> = perOption({
+  flag: () => asFlag,
+  name: () => asText(deploymentNameProblem),
+  behavior: (): Reader<string> => (filled) => filled.text,
+  seconds: () => asNumber,
+});
 
 const asOption =
   (name: OptionKey): Reader<Options> =>
@@ -28,7 +25,7 @@ const asOption =
     if (isBlank(filled.scalar))
       filled.refuse('is ambiguous; write null to switch it off, or list it under "unset" to inherit');
     // A deployment may be named "null", so there the quotes decide.
-    const off = isNull(filled.scalar) || (name !== "deletedWith" && filled.text.toLowerCase() === "null");
+    const off = isNull(filled.scalar) || (OPTIONS[name].kind !== "name" && filled.text.toLowerCase() === "null");
     const option = checkedBy(VALUES, { [name]: off ? null : READERS[name](filled) }, filled);
     return option[name] === undefined ? filled.refuse('sets nothing; write null, or list it under "unset"') : option;
   };
@@ -36,7 +33,7 @@ const asOption =
 function readUnset({ key, value }: Entry, variables: Variables): OptionKey[] {
   if (isNull(value)) return [];
   const items = value.kind === "list" ? value.items : [value];
-  const asName: Reader<OptionKey> = ({ text, scalar }) => knownKey(text, NAMES, scalar);
+  const asName: Reader<OptionKey> = ({ text, scalar }) => knownKey(text, OPTION_KEYS, scalar);
   return [...new Set(items.map((item) => readKnown({ key, value: item }, variables, asName)))];
 }
 

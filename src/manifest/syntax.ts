@@ -1,4 +1,5 @@
 import { Composer, type CST, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from "yaml";
+import { parseJson } from "../core/json.ts";
 import { utf8Length } from "../core/names.ts";
 import { quote } from "../core/words.ts";
 import { invalid, MANIFEST_LIMITS, type Placed, tooDeep, tooManyBytes } from "./tree.ts";
@@ -19,21 +20,12 @@ const SLIPS: [RegExp, string][] = [
   [/:\u00A0/, "has a no-break space; use an ordinary one"],
 ];
 
-function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 function normalize(source: string): string {
   const text = source
     .replace(/^\uFEFF+/, "")
     .replace(/\r+\n?/g, (run) => (run.endsWith("\n") ? "\n" : "\n".repeat(run.length)));
   // In JSON a raw tab is always white space, while YAML refuses it in some places.
-  return text.includes("\t") && isJson(text) ? text.replaceAll("\t", " ") : text;
+  return text.includes("\t") && parseJson(text) !== undefined ? text.replaceAll("\t", " ") : text;
 }
 
 function checkCharacters({ text, at }: Omit<Parsed, "root">): void {

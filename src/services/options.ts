@@ -1,4 +1,5 @@
-import type { OptionKey, OptionsPatch } from "../core/options.ts";
+import type { OptionsPatch } from "../core/options.ts";
+import { OPTION_KEYS, OPTIONS, type OptionSpec } from "../core/options.ts";
 import { deploymentStub } from "../objects/env.ts";
 import { openDatabase } from "../store/database.ts";
 import { deploymentsWithDrained } from "../store/load-deployment.ts";
@@ -8,9 +9,10 @@ import { allShards } from "./executions/shards.ts";
 /** Keeps one request within the limit on calls. The rest find out at their daily look. */
 const MOST_DEPLOYMENTS = 500;
 
-const CLEAN_UP_OPTIONS: OptionKey[] = ["keepDrainedSeconds", "pollerTtlSeconds", "protect"];
-
-const touches = ({ set, unset }: OptionsPatch, key: OptionKey): boolean => key in set || unset.includes(key);
+function wakes({ set, unset }: OptionsPatch, objects: OptionSpec["wakes"]): boolean {
+  const specs: OptionSpec[] = OPTION_KEYS.filter((key) => key in set || unset.includes(key)).map((key) => OPTIONS[key]);
+  return specs.some((spec) => spec.wakes === objects);
+}
 
 /** Tells the objects whose alarms rest on options that have changed. The change stands even if this fails. */
 export async function reviewDeadlines(edge: Edge, namespace: string, patch: OptionsPatch): Promise<void> {
@@ -20,8 +22,5 @@ export async function reviewDeadlines(edge: Edge, namespace: string, patch: Opti
     const addresses = names.map((deploymentName) => ({ namespace, deploymentName }));
     await Promise.allSettled(addresses.map((address) => deploymentStub(edge.env, address).review(address)));
   };
-  await Promise.allSettled([
-    touches(patch, "executionTtlSeconds") && tellShards(),
-    CLEAN_UP_OPTIONS.some((key) => touches(patch, key)) && tellDeployments(),
-  ]);
+  await Promise.allSettled([wakes(patch, "shards") && tellShards(), wakes(patch, "deployments") && tellDeployments()]);
 }

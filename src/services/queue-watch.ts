@@ -4,7 +4,7 @@ import { fnv1a64 } from "../core/fnv.ts";
 import type { NamespaceTable } from "../core/routing/namespace-table.ts";
 import { lanesOf } from "../core/routing/queue-lanes.ts";
 import type { QueueRouting } from "../core/routing/routing.ts";
-import type { TaskQueue } from "../core/routing/task-queue.ts";
+import type { TaskQueue } from "../core/stored/values.ts";
 import type { Cached } from "../store/edge-cache.ts";
 import type { StampedDeployment } from "../store/load-deployment.ts";
 import type { Edge } from "./edge.ts";

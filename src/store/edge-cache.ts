@@ -2,14 +2,15 @@ import { LRUCache } from "lru-cache";
 import type { Deployment, DeploymentAddress } from "../core/deployment/deployment.ts";
 import { PROPAGATION_MS } from "../core/limits.ts";
 import { NamespaceTable } from "../core/routing/namespace-table.ts";
-import type { TaskQueue } from "../core/routing/task-queue.ts";
+import type { ApiKey } from "../core/stored/server.ts";
+import type { TaskQueue } from "../core/stored/values.ts";
 import { CachedRead } from "./cached-read.ts";
 import type { Clock } from "./clock.ts";
 import { type Database, openDatabase } from "./database.ts";
 import { importUnderWay } from "./import-gate.ts";
 import { jointRead } from "./joint-read.ts";
 import { entriesFrom, type JournalEntry, journalEnd, type Subject } from "./journal.ts";
-import { type ApiKey, loadKeys } from "./keys.ts";
+import { loadKeys } from "./keys.ts";
 import { loadRouted, type StampedDeployment } from "./load-deployment.ts";
 import { loadNamespace } from "./namespaces.ts";
 

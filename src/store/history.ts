@@ -1,6 +1,6 @@
 import { and, desc, eq, getTableColumns, lt, type SQL } from "drizzle-orm";
 import type { DeploymentAddress } from "../core/deployment/deployment.ts";
-import type { Change } from "../core/deployment/history.ts";
+import type { Change } from "../core/stored/history.ts";
 import type { Database } from "./database.ts";
 import { ofSubject } from "./journal.ts";
 import { changes } from "./schema.ts";

@@ -1,6 +1,8 @@
 import { and, asc, desc, eq, gte, lte, max, or, type SQL } from "drizzle-orm";
 import { absentDeployment } from "../core/deployment/deployment.ts";
-import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../core/deployment/history.ts";
+import type { ChangeKind } from "../core/deployment/history.ts";
+import type { Change, ChangeDetails, Snapshot } from "../core/stored/history.ts";
+import type { Author } from "../core/stored/values.ts";
 import type { Database, Statement } from "./database.ts";
 import { unfinishedImports, unlessImporting } from "./import-gate.ts";
 import { changes } from "./schema.ts";

@@ -1,19 +1,15 @@
 import { asc, count, eq } from "drizzle-orm";
-import type { Author, ChangeKind } from "../core/deployment/history.ts";
+import type { ChangeKind } from "../core/deployment/history.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
-import type { Principal } from "../core/roles.ts";
+import type { ApiKey } from "../core/stored/server.ts";
+import type { Author } from "../core/stored/values.ts";
 import { quote } from "../core/words.ts";
 import { commit, type Database, type Statement, untilCommitted } from "./database.ts";
 import { insertChange, newStamp, nextNumber, ofSubject, settingsChange } from "./journal.ts";
 import type { Write } from "./namespaces.ts";
 import { findReceipt, receiptStatements } from "./receipts.ts";
 import { apiKeys, changes } from "./schema.ts";
-
-export interface ApiKey extends Principal {
-  id: string;
-  createdAt: number;
-}
 
 const SERVER = { namespace: "", deployment: "" };
 

@@ -1,17 +1,16 @@
 import { and, asc, count, eq, getTableColumns, gt, isNotNull, isNull, type SQL, sql } from "drizzle-orm";
-import type { Metadata } from "../core/changes/command.ts";
 import {
   absentDeployment,
   type Deployment,
   type DeploymentAddress,
-  type DeploymentHead,
   type RetiredLane,
   type Version,
-  type VersionSummary,
 } from "../core/deployment/deployment.ts";
 import { RETENTION_MS } from "../core/limits.ts";
-import type { NamespaceSettings, RoutedDeployment } from "../core/routing/namespace-table.ts";
-import type { TaskQueue } from "../core/routing/task-queue.ts";
+import type { RoutedDeployment } from "../core/routing/namespace-table.ts";
+import type { DeploymentHead, Metadata, VersionSummary } from "../core/stored/deployment.ts";
+import type { NamespaceSettings } from "../core/stored/server.ts";
+import type { TaskQueue } from "../core/stored/values.ts";
 import { type Database, listOf } from "./database.ts";
 import { ofSubject } from "./journal.ts";
 import { DEFAULT_SETTINGS } from "./namespaces.ts";

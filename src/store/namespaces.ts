@@ -1,5 +1,5 @@
 import { eq } from "drizzle-orm";
-import { type Author, serverAuthor } from "../core/deployment/history.ts";
+import { serverAuthor } from "../core/deployment/history.ts";
 import {
   type OptionsPatch,
   optionLevels,
@@ -9,7 +9,8 @@ import {
   sameOptions,
 } from "../core/options.ts";
 import type { RequestKey } from "../core/request-key.ts";
-import type { NamespaceSettings } from "../core/routing/namespace-table.ts";
+import type { NamespaceSettings } from "../core/stored/server.ts";
+import type { Author } from "../core/stored/values.ts";
 import { commit, type Database, untilCommitted } from "./database.ts";
 import { insertChange, newStamp, nextNumber, settingsChange } from "./journal.ts";
 import { findReceipt, receiptStatements } from "./receipts.ts";

@@ -1,7 +1,7 @@
 import { and, eq, isNotNull, sql } from "drizzle-orm";
 import type { Ownership } from "../core/deployment/dependants.ts";
 import type { DeploymentAddress } from "../core/deployment/deployment.ts";
-import type { Deferred } from "../core/deployment/desired-state.ts";
+import type { Deferred } from "../core/stored/deployment.ts";
 import type { Database } from "./database.ts";
 import { atDeployment, existingIn } from "./load-deployment.ts";
 import { deployments, namespaces, versions } from "./schema.ts";

@@ -1,6 +1,6 @@
 import { and, desc, eq, gt, gte, isNull, lte, max, or, type SQL, sql } from "drizzle-orm";
 import type { PastDeployment } from "../core/routing/explain.ts";
-import type { TaskQueue } from "../core/routing/task-queue.ts";
+import type { TaskQueue } from "../core/stored/values.ts";
 import { type Database, listOf } from "./database.ts";
 import { CHANGE } from "./history.ts";
 import { changes, versionQueues } from "./schema.ts";

@@ -1,6 +1,6 @@
 import { and, getTableColumns, type SQL, sql } from "drizzle-orm";
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
-import { BACKUP_PAGE } from "../core/stored/format.ts";
+import { BACKUP_PAGE } from "../core/stored/backup.ts";
 
 /** Picks the page of rows after a rowid. SQLite measures them, so large rows never reach memory together. */
 export function inPageAfter(table: SQLiteTable, rowid: number, condition?: SQL): SQL {

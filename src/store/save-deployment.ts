@@ -1,8 +1,9 @@
 import { and, eq, isNull, type SQL, sql } from "drizzle-orm";
 import type { Decision } from "../core/changes/decide.ts";
-import type { ChangeRef, Deployment, DeploymentAddress, Version } from "../core/deployment/deployment.ts";
+import type { Deployment, DeploymentAddress, Version } from "../core/deployment/deployment.ts";
 import { LIMITS } from "../core/limits.ts";
 import { knownQueues } from "../core/routing/routing.ts";
+import type { ChangeRef } from "../core/stored/deployment.ts";
 import { type Database, listOf, type Statement } from "./database.ts";
 import { insertChange, ofSubject, type Subject } from "./journal.ts";
 import { existingIn, ownedBy } from "./load-deployment.ts";

@@ -1,15 +1,21 @@
 import { isNotNull } from "drizzle-orm";
 import { index, integer, primaryKey, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
-import type { Metadata } from "../core/changes/command.ts";
-import type { Cascade } from "../core/deployment/dependants.ts";
-import type { ChangeRef, Rollback, Routing, VersionStatus } from "../core/deployment/deployment.ts";
-import type { Deferred } from "../core/deployment/desired-state.ts";
-import type { ChangeDetails, ChangeKind, Snapshot } from "../core/deployment/history.ts";
+import type { VersionStatus } from "../core/deployment/deployment.ts";
+import type { ChangeKind } from "../core/deployment/history.ts";
 import type { Options } from "../core/options.ts";
 import type { Role } from "../core/roles.ts";
-import type { Rollout } from "../core/rollout/rollout.ts";
-import type { KnownQueue } from "../core/routing/routing.ts";
 import type { QueueType } from "../core/routing/task-queue.ts";
+import type {
+  Cascade,
+  ChangeRef,
+  Deferred,
+  KnownQueue,
+  Metadata,
+  Rollback,
+  Routing,
+} from "../core/stored/deployment.ts";
+import type { ChangeDetails, Snapshot } from "../core/stored/history.ts";
+import type { Rollout } from "../core/stored/rollout.ts";
 import type { EventType } from "../core/webhooks/webhook.ts";
 
 /**

@@ -1,18 +1,14 @@
 import { and, asc, count, eq, gt, inArray, isNotNull, isNull, lte, or, sql } from "drizzle-orm";
 import type { DeploymentAddress } from "../core/deployment/deployment.ts";
 import { Refusal } from "../core/refusal.ts";
-import { MOST_WEBHOOKS, type Webhook } from "../core/webhooks/webhook.ts";
+import type { StoredWebhook, Webhook } from "../core/stored/server.ts";
+import { MOST_WEBHOOKS } from "../core/webhooks/webhook.ts";
 import { quote } from "../core/words.ts";
 import { commit, type Database, untilCommitted } from "./database.ts";
 import { unlessImporting } from "./import-gate.ts";
 import type { Write } from "./namespaces.ts";
 import { findReceipt, receiptStatements } from "./receipts.ts";
 import { changes, deployments, webhooks } from "./schema.ts";
-
-export interface StoredWebhook extends Webhook {
-  secret: string;
-  afterSequence: number;
-}
 
 const isLive = isNull(webhooks.deletedAt);
 

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
+import { OPTION_PROPERTIES } from "../../scripts/manifest-schema.ts";
 import { buildIdProblem } from "../../src/core/names.ts";
 import { Refusal } from "../../src/core/refusal.ts";
 import { decodeText } from "../../src/core/text.ts";
@@ -261,7 +262,7 @@ test("the JSON Schema and the reader have the same keys", () => {
   ).toEqual(
     [MANIFEST_KEYS, DEPLOYMENT_KEYS, RAMP_KEYS, STEP_KEYS, GUARD_KEYS, OPTIONS_KEYS].map((keys) => [...keys].sort()),
   );
-  expect([...options.properties.unset.items.enum, "unset"].sort()).toEqual([...OPTIONS_KEYS].sort());
+  expect(options.properties, 'run "npm run schema:generate"').toEqual(OPTION_PROPERTIES);
 });
 
 test("the example in the reference reads", () => {

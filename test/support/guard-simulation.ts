@@ -1,20 +1,16 @@
 // One rollout through the real core, on simulated time. The tests and the benchmark share it.
+
 import type { Command } from "../../src/core/changes/command.ts";
 import { decide } from "../../src/core/changes/decide.ts";
 import { nextReview, reviewDelay } from "../../src/core/changes/review.ts";
 import { absentDeployment } from "../../src/core/deployment/deployment.ts";
 import { serverAuthor } from "../../src/core/deployment/history.ts";
-import {
-  EMPTY_FLEET,
-  FleetView,
-  type LaneReport,
-  laneKey,
-  type Poller,
-  pollerKey,
-} from "../../src/core/fleet/fleet.ts";
+import { EMPTY_FLEET, FleetView, laneKey, pollerKey } from "../../src/core/fleet/fleet.ts";
 import { fleetUpdateOf } from "../../src/core/fleet/report.ts";
 import { totalsOf } from "../../src/core/rollout/guard.ts";
-import { activeRollout, DEFAULT_GUARD, type RolloutStep } from "../../src/core/rollout/rollout.ts";
+import { activeRollout, DEFAULT_GUARD } from "../../src/core/rollout/rollout.ts";
+import type { LaneReport, Poller } from "../../src/core/stored/fleet.ts";
+import type { RolloutStep } from "../../src/core/stored/rollout.ts";
 
 export type Random = () => number;
 

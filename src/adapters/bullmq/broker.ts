@@ -1,5 +1,5 @@
 import type { JobsOptions } from "bullmq";
-import type { Backlog } from "../../core/fleet/fleet.ts";
+import type { Backlog } from "../../core/stored/fleet.ts";
 import type { Broker, IdleTask, RoutingTag } from "../shared/broker.ts";
 import type { Lanes } from "./lanes.ts";
 

@@ -8,7 +8,8 @@ import {
   type NodeOpts,
 } from "bullmq";
 import { closedError, invalid } from "../../client/errors.ts";
-import { sameVersion, type VersionId } from "../../core/deployment/deployment.ts";
+import { sameVersion } from "../../core/deployment/deployment.ts";
+import type { VersionId } from "../../core/stored/values.ts";
 import type { RoutingTag } from "../shared/broker.ts";
 import { ProducerLink } from "../shared/link.ts";
 import type { Service } from "../shared/service.ts";

@@ -1,4 +1,4 @@
-import type { Backlog } from "../../core/fleet/fleet.ts";
+import type { Backlog } from "../../core/stored/fleet.ts";
 import type { Broker, IdleTask, RoutingTag } from "../shared/broker.ts";
 import type { Database } from "./database.ts";
 import type { Lanes } from "./lanes.ts";

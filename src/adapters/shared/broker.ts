@@ -1,4 +1,4 @@
-import type { Backlog } from "../../core/fleet/fleet.ts";
+import type { Backlog } from "../../core/stored/fleet.ts";
 
 /** What an adapter stores with each task, so that any process can route it again. A stored format: it only grows. */
 export interface RoutingTag {

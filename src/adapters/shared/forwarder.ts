@@ -1,8 +1,8 @@
 import { NotFoundError } from "../../client/errors.ts";
 import type { Router } from "../../client/router.ts";
 import type { WireLane } from "../../contract/routing.ts";
-import type { VersionId } from "../../core/deployment/deployment.ts";
 import { idProblem } from "../../core/names.ts";
+import type { VersionId } from "../../core/stored/values.ts";
 import type { Broker, IdleTask } from "./broker.ts";
 import type { Service } from "./service.ts";
 

@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { invalid, NotFoundError, UnavailableError } from "../../client/errors.ts";
 import type { Router } from "../../client/router.ts";
-import { sameVersion, type VersionId, versionId } from "../../core/deployment/deployment.ts";
+import { sameVersion, versionId } from "../../core/deployment/deployment.ts";
 import { laneOf } from "../../core/routing/lane.ts";
+import type { VersionId } from "../../core/stored/values.ts";
 import type { RoutingTag } from "./broker.ts";
 import type { Service } from "./service.ts";
 

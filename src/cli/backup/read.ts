@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { type BackupRecord, checkRecord } from "../../core/stored/backup.ts";
-import { BACKUP_VERSION } from "../../core/stored/format.ts";
+import { parseJson } from "../../core/json.ts";
+import { BACKUP_VERSION, type BackupRecord, checkRecord } from "../../core/stored/backup.ts";
 import { quote } from "../../core/words.ts";
 import { badUsage, type CliError, messageOf } from "../errors.ts";
 import { Header, Tally, Trailer } from "./layout.ts";
@@ -11,14 +11,6 @@ export interface Summary extends Trailer {
 }
 
 type Visit = (record: BackupRecord, characters: number) => Promise<void>;
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 function versionIn(path: string, value: unknown): number {
   const version = Header.safeParse(value).data?.version;
@@ -48,7 +40,7 @@ export async function readBackup(path: string, visit?: Visit): Promise<Summary> 
   let trailer: Trailer | undefined;
   for await (const { number, text } of linesOf(path)) {
     if (trailer) throw damaged(`goes on after its end, at line ${number}`);
-    const value = parsed(text);
+    const value = parseJson(text);
     if (version === undefined) {
       version = versionIn(path, value);
       tally.add(value);

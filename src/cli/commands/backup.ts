@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { ConflictError, type Rampline, UnavailableError } from "../../client/index.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import type { BackupRecord } from "../../core/stored/backup.ts";
-import { BACKUP_PAGE } from "../../core/stored/format.ts";
+import { BACKUP_PAGE } from "../../core/stored/backup.ts";
 import { plural, quote } from "../../core/words.ts";
 import { DraftFile } from "../backup/draft.ts";
 import { FORMAT, Tally, type Trailer } from "../backup/layout.ts";

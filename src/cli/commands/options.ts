@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import type { OptionKey } from "../../core/options.ts";
+import { OPTION_KEYS } from "../../core/options.ts";
 import { quote } from "../../core/words.ts";
 import { addCommand, addWrite, type CommonFlags, connect, type WriteFlags } from "../command.ts";
 import { badUsage } from "../errors.ts";
-import { OPTION_COLUMNS, OPTION_KEYS, parseOptionKey, parseOptions, spellOption } from "../option-values.ts";
+import { OPTION_COLUMNS, parseOptionKey, parseOptions, spellOption } from "../option-values.ts";
 import { output } from "../terminal/output.ts";
 import { table } from "../terminal/table.ts";
 import { each, parseBuild, parseDeployment } from "../values.ts";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import type { RampRequest } from "../../core/routing/split.ts";
 import { resolveRamp } from "../../core/routing/split.ts";
+import type { RampRequest } from "../../core/stored/deployment.ts";
 import { badUsage } from "../errors.ts";
 import { addRoutingChange, changeRouting, type RoutingFlags } from "../routing-change.ts";
 import { parseAs, parseBuild, parseDeployment, parsePercentage } from "../values.ts";

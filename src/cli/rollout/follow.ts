@@ -1,5 +1,5 @@
 import type { CallOptions, DeploymentHandle, WireRollout } from "../../client/index.ts";
-import type { RolloutStep } from "../../core/rollout/rollout.ts";
+import type { RolloutStep } from "../../core/stored/rollout.ts";
 import { nameBuild, quote } from "../../core/words.ts";
 import { unlessMissing } from "../command.ts";
 import { CliError, ExitCode } from "../errors.ts";

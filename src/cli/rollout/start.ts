@@ -1,7 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { type DeploymentHandle, RamplineError, type RolloutAnswer, UnavailableError } from "../../client/index.ts";
-import { DEFAULT_GUARD, type GuardSettings, type RolloutStep } from "../../core/rollout/rollout.ts";
+import { DEFAULT_GUARD } from "../../core/rollout/rollout.ts";
 import { readSteps } from "../../core/rollout/steps-text.ts";
+import type { GuardSettings, RolloutStep } from "../../core/stored/rollout.ts";
 import { nameBuild, quote } from "../../core/words.ts";
 import { connect, unlessMissing } from "../command.ts";
 import { parseDuration } from "../duration.ts";

@@ -1,5 +1,6 @@
 import type { WireRollout } from "../../client/index.ts";
-import type { GuardSettings, RolloutState, RolloutStep } from "../../core/rollout/rollout.ts";
+import type { RolloutState } from "../../core/rollout/rollout.ts";
+import type { GuardSettings, RolloutStep } from "../../core/stored/rollout.ts";
 import { nameBuild, plural } from "../../core/words.ts";
 import { roughly, spellDuration } from "../duration.ts";
 import { percent } from "../words.ts";

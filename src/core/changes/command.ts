@@ -1,9 +1,8 @@
 import type { Dependants } from "../deployment/dependants.ts";
-import type { DesiredState } from "../deployment/desired-state.ts";
 import type { OptionsPatch } from "../options.ts";
-import type { RolloutRequest } from "../rollout/rollout.ts";
-import type { RampRequest } from "../routing/split.ts";
-import type { TaskQueue } from "../routing/task-queue.ts";
+import type { DesiredState, Metadata, RampRequest } from "../stored/deployment.ts";
+import type { RolloutRequest } from "../stored/rollout.ts";
+import type { TaskQueue } from "../stored/values.ts";
 
 export interface RoutingGuards {
   conflictToken?: string;
@@ -23,9 +22,6 @@ export interface ApplyRequest {
   /** The fingerprint that a saved plan saw. */
   expect?: string;
 }
-
-/** Values are JSON text, which no rule looks into. */
-export type Metadata = [key: string, json: string][];
 
 export type Command =
   | { type: "createDeployment" }

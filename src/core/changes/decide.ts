@@ -1,9 +1,11 @@
-import { type Deployment, optionsOf, type Routing } from "../deployment/deployment.ts";
-import type { Author, Change } from "../deployment/history.ts";
+import { type Deployment, optionsOf } from "../deployment/deployment.ts";
 import type { ResolvedOptions } from "../options.ts";
 import { progressOf, type RolloutProgress } from "../rollout/progress.ts";
+import type { Metadata, Routing } from "../stored/deployment.ts";
+import type { Change } from "../stored/history.ts";
+import type { Author } from "../stored/values.ts";
 import { type Applied, apply } from "./apply.ts";
-import type { Command, Metadata } from "./command.ts";
+import type { Command } from "./command.ts";
 import { createDeployment, createVersion, register } from "./create.ts";
 import { cancelDeferred } from "./deferred.ts";
 import { deleteVersion } from "./delete.ts";

@@ -1,9 +1,10 @@
 import { optionsOf, requireDeployment, takesNewWork, type Version } from "../deployment/deployment.ts";
 import { BEING_CONFIRMED, stopBlockers } from "../deployment/drainage.ts";
-import { type Author, serverAuthor } from "../deployment/history.ts";
+import { serverAuthor } from "../deployment/history.ts";
 import { isClear, requireAsked } from "../executions/pins.ts";
 import { LIMITS, RETENTION_MS } from "../limits.ts";
 import { Refusal, type Refused } from "../refusal.ts";
+import type { Author } from "../stored/values.ts";
 import { listSome, plural, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";

@@ -1,12 +1,13 @@
 import type { Ownership } from "../deployment/dependants.ts";
-import { type ChangeRef, type Deployment, findVersion, type Version } from "../deployment/deployment.ts";
-import type { Deferred } from "../deployment/desired-state.ts";
-import type { Author, Change, ChangeDetails, ChangeKind, Snapshot } from "../deployment/history.ts";
+import { type Deployment, findVersion, type Version } from "../deployment/deployment.ts";
+import type { ChangeKind } from "../deployment/history.ts";
 import type { Clearances } from "../executions/pins.ts";
 import { type Fleet, FleetView } from "../fleet/fleet.ts";
 import type { Options } from "../options.ts";
+import type { ChangeRef, Deferred, Metadata } from "../stored/deployment.ts";
+import type { Change, ChangeDetails, Snapshot } from "../stored/history.ts";
+import type { Author } from "../stored/values.ts";
 import type { Applied } from "./apply.ts";
-import type { Metadata } from "./command.ts";
 
 /** What the rules need to know beyond the deployment itself. */
 export interface Facts {

@@ -1,6 +1,7 @@
-import type { ChangeDetails } from "../deployment/history.ts";
 import { evidenceOf, tallyNow } from "../rollout/guard.ts";
-import { activeRollout, type Evidence, type RolloutState } from "../rollout/rollout.ts";
+import { activeRollout, type RolloutState } from "../rollout/rollout.ts";
+import type { ChangeDetails } from "../stored/history.ts";
+import type { Evidence } from "../stored/rollout.ts";
 import type { Draft } from "./draft.ts";
 
 /** Ends the active rollout, if there is one. Returns what the change that does so should say of it. */

@@ -1,9 +1,10 @@
 import { findVersion, requireDeployment, requireVersion, type Version } from "../deployment/deployment.ts";
 import { pendingOf } from "../deployment/desired-state.ts";
-import type { ChangeDetails, ChangeKind } from "../deployment/history.ts";
+import type { ChangeKind } from "../deployment/history.ts";
 import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
 import { buildsGainingWork, promoted, resolveRamp, type Split, sameRamp, sameSplit } from "../routing/split.ts";
+import type { ChangeDetails } from "../stored/history.ts";
 import { nameBuild } from "../words.ts";
 import type { CommandOf, RoutingGuards } from "./command.ts";
 import { ensureDeployment, ensureVersion } from "./create.ts";

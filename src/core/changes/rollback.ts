@@ -1,7 +1,8 @@
-import { type DeploymentHead, requireDeployment } from "../deployment/deployment.ts";
-import type { ChangeDetails } from "../deployment/history.ts";
+import { requireDeployment } from "../deployment/deployment.ts";
 import { Refusal } from "../refusal.ts";
 import { buildsGainingWork, type Split, sameSplit } from "../routing/split.ts";
+import type { DeploymentHead } from "../stored/deployment.ts";
+import type { ChangeDetails } from "../stored/history.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";

@@ -1,17 +1,13 @@
-import { type Deployment, type Ramp, requireDeployment } from "../deployment/deployment.ts";
-import { type ChangeDetails, type ChangeKind, serverAuthor } from "../deployment/history.ts";
+import { type Deployment, requireDeployment } from "../deployment/deployment.ts";
+import { type ChangeKind, serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
 import { baselineHeardBy, evidenceOf, isAlarming, stallsOf, tallyNow } from "../rollout/guard.ts";
 import { progressOf } from "../rollout/progress.ts";
-import {
-  activeRollout,
-  type Evidence,
-  type GuardSettings,
-  type Rollout,
-  type RolloutRequest,
-  stepOf,
-} from "../rollout/rollout.ts";
+import { activeRollout, stepOf } from "../rollout/rollout.ts";
 import { promoted, type Split } from "../routing/split.ts";
+import type { Ramp } from "../stored/deployment.ts";
+import type { ChangeDetails } from "../stored/history.ts";
+import type { Evidence, GuardSettings, Rollout, RolloutRequest } from "../stored/rollout.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import { ensureDeployment } from "./create.ts";

@@ -1,6 +1,6 @@
 import { Refusal } from "../refusal.ts";
+import type { Cascade } from "../stored/deployment.ts";
 import { quote } from "../words.ts";
-import type { Author } from "./history.ts";
 
 /** Who is deleted with whom, in one namespace. */
 export interface Ownership {
@@ -11,16 +11,7 @@ export interface Ownership {
   inherited: string | null;
 }
 
-export interface Dependants {
-  /** The deployments that go, the first included. */
-  owners: string[];
-  /** The others that go, or that lose versions. */
-  members: string[];
-}
-
-export interface Cascade extends Dependants {
-  author: Author;
-}
+export type Dependants = Omit<Cascade, "author">;
 
 export function dependantsOf({ deployments, versions, inherited }: Ownership, name: string): Dependants {
   const owned = new Map<string | null, string[]>();

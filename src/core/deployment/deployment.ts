@@ -1,16 +1,9 @@
 import { type Options, optionLevels, type ResolvedOptions, resolveOptions } from "../options.ts";
 import { Refusal } from "../refusal.ts";
-import type { Rollout } from "../rollout/rollout.ts";
-import { sameQueue, type TaskQueue } from "../routing/task-queue.ts";
+import { sameQueue } from "../routing/task-queue.ts";
+import type { ChangeRef, DeploymentHead, Routing, VersionSummary } from "../stored/deployment.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 import { quote } from "../words.ts";
-import type { Cascade } from "./dependants.ts";
-import type { Deferred } from "./desired-state.ts";
-
-/** Wherever a version or a build id may be `null`, that means the unversioned workers. */
-export interface VersionId {
-  deploymentName: string;
-  buildId: string;
-}
 
 export interface DeploymentAddress {
   namespace: string;
@@ -20,44 +13,8 @@ export interface DeploymentAddress {
 export const VERSION_STATUSES = ["CREATED", "INACTIVE", "CURRENT", "RAMPING", "DRAINING", "DRAINED"] as const;
 export type VersionStatus = (typeof VERSION_STATUSES)[number];
 
-export interface VersionSummary {
-  buildId: string;
-  status: VersionStatus;
-  /** The number of the change that created it, which orders versions where clocks cannot. */
-  createdBy: number;
-  /** The number of the last change that touched it. */
-  changedBy: number;
-  createdAt: number;
-  /** When it took its present role of current or ramping. */
-  activeSince: number | null;
-  routingChangedAt: number | null;
-  firstActivatedAt: number | null;
-  lastCurrentAt: number | null;
-  drainageChangedAt: number | null;
-  lastModifier: string;
-  options: Options;
-}
-
 export interface Version extends VersionSummary {
   queues: readonly TaskQueue[];
-}
-
-export interface Ramp {
-  buildId: string | null;
-  percentage: number;
-  salt: string;
-}
-
-export interface Routing {
-  current: string | null;
-  ramp: Ramp | null;
-  revision: number;
-}
-
-/** A change, by its number and time. */
-export interface ChangeRef {
-  change: number;
-  time: number;
 }
 
 /** The lane of a deleted version. Tasks may still wait there, so pollers hear of it for a while. */
@@ -65,36 +22,6 @@ export interface RetiredLane {
   buildId: string;
   queue: TaskQueue;
   retiredAt: number;
-}
-
-/** The latest rollback. */
-export interface Rollback extends ChangeRef {
-  revision: number;
-  identity: string;
-  /** The builds that a manifest may not bring back. */
-  held: (string | null)[];
-}
-
-export interface DeploymentHead {
-  name: string;
-  /** Outlives a delete, so that no number is used twice. */
-  lastChange: number;
-  /** `null` while the deployment does not exist. */
-  created: ChangeRef | null;
-  routing: Routing;
-  currentChanged: ChangeRef | null;
-  rampChanged: ChangeRef | null;
-  rampBuildChangedAt: number | null;
-  conflictToken: string;
-  manager: string;
-  lastModifier: string;
-  options: Options;
-  rollback: Rollback | null;
-  deferred: Deferred | null;
-  /** The latest one. */
-  rollout: Rollout | null;
-  /** Set from its delete until its dependants are gone too. */
-  cascade: Cascade | null;
 }
 
 export interface Deployment extends DeploymentHead {

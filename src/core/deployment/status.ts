@@ -1,9 +1,11 @@
 import { versionOfKey } from "../executions/execution.ts";
 import { type PinCount, totalPins } from "../executions/pins.ts";
-import type { FleetView, LaneReport } from "../fleet/fleet.ts";
+import type { FleetView } from "../fleet/fleet.ts";
 import { grouped } from "../grouped.ts";
 import { progressOf, type RolloutProgress } from "../rollout/progress.ts";
-import { type Deployment, type DeploymentHead, requireDeployment, type Version } from "./deployment.ts";
+import type { DeploymentHead } from "../stored/deployment.ts";
+import type { LaneReport } from "../stored/fleet.ts";
+import { type Deployment, requireDeployment, type Version } from "./deployment.ts";
 import { describeVersion, type VersionDescription } from "./version-description.ts";
 
 /** All that an operator asks of one deployment, at one moment. */

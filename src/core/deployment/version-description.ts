@@ -1,7 +1,8 @@
 import { versionKey } from "../executions/execution.ts";
 import { type PinCount, totalPins } from "../executions/pins.ts";
-import type { FleetView, LaneReport, Poller } from "../fleet/fleet.ts";
+import type { FleetView } from "../fleet/fleet.ts";
 import { queueKey } from "../routing/task-queue.ts";
+import type { LaneReport, Poller } from "../stored/fleet.ts";
 import type { Deployment, Version } from "./deployment.ts";
 import { stopBlockers } from "./drainage.ts";
 

@@ -1,8 +1,9 @@
-import { type Deployment, findVersion, hasQueue, type VersionId } from "../deployment/deployment.ts";
+import { type Deployment, findVersion, hasQueue } from "../deployment/deployment.ts";
 import { type OptionLevel, optionLevels, type ResolvedOptions, resolveOptions } from "../options.ts";
 import type { NamespaceTable } from "../routing/namespace-table.ts";
-import { sameQueue, type TaskQueue } from "../routing/task-queue.ts";
-import type { Execution } from "./execution.ts";
+import { sameQueue } from "../routing/task-queue.ts";
+import type { Execution } from "../stored/execution.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 
 /** The configuration that execution rules read. A pinned execution's next task needs none of it. */
 export interface ExecutionConfig {

@@ -1,54 +1,12 @@
-import type { VersionId } from "../deployment/deployment.ts";
-import type { Behavior, Options } from "../options.ts";
-import type { TaskQueue } from "../routing/task-queue.ts";
-
-export type Override =
-  { kind: "pinned"; version: VersionId } | { kind: "oneTime"; version: VersionId } | { kind: "autoUpgrade" };
+import type { Behavior } from "../options.ts";
+import type { Execution, Override, Versioning } from "../stored/execution.ts";
+import type { VersionId } from "../stored/values.ts";
 
 /** A pinned override with no version means the one that the execution is pinned to. */
 export type OverrideRequest = Override | { kind: "pinned"; version: null };
 
 export const EXECUTION_STATUSES = ["OPEN", "CLOSED", "EXPIRED"] as const;
 export type ExecutionStatus = (typeof EXECUTION_STATUSES)[number];
-
-/** What Temporal calls versioning info. */
-export interface Versioning {
-  /** As last declared by a worker, or inherited. */
-  behavior: Behavior | null;
-  /** The version that last completed a task. */
-  version: VersionId | null;
-  /** A task has been handed to another version, and is not completed yet. */
-  transition: { version: VersionId | null } | null;
-  revision: number;
-  override: Override | null;
-  /** This run was continued with a request to upgrade. */
-  upgraded: boolean;
-}
-
-/** Binds a dependant to its owner's next close. A number that is never reused stands in for comparing shards' clocks. */
-export interface Tie {
-  owner: string;
-  watch: number;
-}
-
-export interface Execution {
-  id: string;
-  queue: TaskQueue;
-  status: ExecutionStatus;
-  parentId: string | null;
-  /** `null` until it has had anything to do with a version. */
-  versioning: Versioning | null;
-  /** Where its tasks were last sent, or must be sent now. */
-  placed: VersionId | null;
-  epoch: number;
-  options: Options;
-  /** Copied from its parent at the start. `null` for a root. */
-  parentOptions: Options | null;
-  tie?: Tie;
-  startedAt: number;
-  touchedAt: number;
-  closedAt: number | null;
-}
 
 export const NO_VERSIONING: Versioning = {
   behavior: null,

@@ -1,7 +1,8 @@
 import { RETENTION_MS } from "../limits.ts";
 import { durationMs, resolveOptions } from "../options.ts";
+import type { Execution } from "../stored/execution.ts";
 import { configuredLevels, type ExecutionConfig, ownLevels } from "./config.ts";
-import { type Execution, versionKey, versionOfKey } from "./execution.ts";
+import { versionKey, versionOfKey } from "./execution.ts";
 
 /**
  * When an execution must next be looked at. Most take their time to live from their version's options, which may change

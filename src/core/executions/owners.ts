@@ -1,7 +1,7 @@
 import { type Options, patchOptions } from "../options.ts";
 import { type Refusable, Refusal, unwrap } from "../refusal.ts";
+import type { Execution, Tie } from "../stored/execution.ts";
 import { quote } from "../words.ts";
-import type { Execution, Tie } from "./execution.ts";
 import type { ExecutionCommand } from "./step.ts";
 
 /** How many owners an execution may have above it. */

@@ -1,5 +1,5 @@
 import type { Version } from "../deployment/deployment.ts";
-import type { TaskQueue } from "../routing/task-queue.ts";
+import type { TaskQueue } from "../stored/values.ts";
 import { versionOfKey } from "./execution.ts";
 
 /** How many open executions of one queue are pinned to one version. */

@@ -1,17 +1,9 @@
-import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior, Options } from "../options.ts";
 import { type Refusable, unwrap } from "../refusal.ts";
-import type { TaskQueue } from "../routing/task-queue.ts";
+import type { Execution, Tie, Versioning } from "../stored/execution.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 import { type ExecutionConfig, executionOptions, serves } from "./config.ts";
-import {
-  type Execution,
-  effectiveBehavior,
-  NO_VERSIONING,
-  type OverrideRequest,
-  pinOf,
-  type Tie,
-  type Versioning,
-} from "./execution.ts";
+import { effectiveBehavior, NO_VERSIONING, type OverrideRequest, pinOf } from "./execution.ts";
 import { completeTask, handOut, type Placement, placedOn, placementOf, setOverride, withVersioning } from "./tasks.ts";
 
 export interface StartRequest {

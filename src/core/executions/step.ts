@@ -1,11 +1,12 @@
-import type { VersionId } from "../deployment/deployment.ts";
 import type { Behavior } from "../options.ts";
 import { type OptionsPatch, patchOptions } from "../options.ts";
 import { type Refusable, Refusal, unwrap } from "../refusal.ts";
-import type { QueueType, TaskQueue } from "../routing/task-queue.ts";
+import type { QueueType } from "../routing/task-queue.ts";
+import type { Execution, Override, Tie } from "../stored/execution.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 import { quote } from "../words.ts";
 import { type ExecutionConfig, executionOptions } from "./config.ts";
-import { type Execution, effectiveBehavior, type Override, type OverrideRequest, type Tie } from "./execution.ts";
+import { effectiveBehavior, type OverrideRequest } from "./execution.ts";
 import { type ContinueRequest, continueAsNew, type PlacedExecution, type StartRequest, start } from "./start.ts";
 import { completeTask, handOut, type Placement, placementOf, setOverride } from "./tasks.ts";
 

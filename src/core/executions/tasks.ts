@@ -1,20 +1,15 @@
-import { type Deployment, findVersion, hasQueue, sameVersion, type VersionId } from "../deployment/deployment.ts";
+import { type Deployment, findVersion, hasQueue, sameVersion } from "../deployment/deployment.ts";
 import type { Behavior } from "../options.ts";
 import { Refusal } from "../refusal.ts";
 import { bucketOf } from "../routing/bucket.ts";
 import { laneOf } from "../routing/lane.ts";
 import { bucketIn, type Target, targetAt } from "../routing/routing.ts";
-import { nameQueue, sameQueue, type TaskQueue } from "../routing/task-queue.ts";
+import { nameQueue, sameQueue } from "../routing/task-queue.ts";
+import type { Execution, Override, Versioning } from "../stored/execution.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 import { quote } from "../words.ts";
 import { type ExecutionConfig, onceServed, serves } from "./config.ts";
-import {
-  type Execution,
-  NO_VERSIONING,
-  type Override,
-  type OverrideRequest,
-  pinOf,
-  type Versioning,
-} from "./execution.ts";
+import { NO_VERSIONING, type OverrideRequest, pinOf } from "./execution.ts";
 
 export interface Placement {
   target: Target;

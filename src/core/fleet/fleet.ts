@@ -2,54 +2,9 @@ import { type Deployment, findVersion, optionsOf, type Version } from "../deploy
 import { grouped } from "../grouped.ts";
 import { PROPAGATION_MS } from "../limits.ts";
 import { durationMs, type Options } from "../options.ts";
-import { queueKey, sameQueue, type TaskQueue } from "../routing/task-queue.ts";
-
-export interface Backlog {
-  ready: number;
-  running: number;
-  delayed: number;
-  blocked: number;
-}
-
-export interface Outcomes {
-  succeeded: number;
-  failed: number;
-}
-
-export interface Poller {
-  identity: string;
-  queue: TaskQueue;
-  buildId: string | null;
-  firstSeenAt: number;
-  seenAt: number;
-  /** The longest time that has lately passed between its reports. */
-  gapMs?: number;
-  left: boolean;
-  reportsBacklogs: boolean;
-  /** Its standing counts above zero. */
-  backlogs: readonly (readonly [buildId: string | null, backlog: Backlog])[];
-  /** The highest running totals that it has sent. */
-  outcomes: Outcomes;
-}
-
-/** What pollers have said of one lane. */
-export interface LaneReport {
-  queue: TaskQueue;
-  buildId: string | null;
-  /** The latest count from anyone, or `null` if none came. */
-  backlog: Backlog | null;
-  reportedAt: number;
-  outcomes: Outcomes;
-  /** Since when every count has shown ready or running tasks. */
-  busySince?: number;
-  /** When a new outcome last came. */
-  workedAt?: number;
-}
-
-export interface QueueActivity {
-  queue: TaskQueue;
-  busyAt: number;
-}
+import { queueKey, sameQueue } from "../routing/task-queue.ts";
+import type { Backlog, LaneReport, Poller, QueueActivity } from "../stored/fleet.ts";
+import type { TaskQueue } from "../stored/values.ts";
 
 /** The pollers of one deployment and their reports. */
 export interface Fleet {

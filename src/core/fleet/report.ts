@@ -1,18 +1,9 @@
 import { type Deployment, findVersion, hasQueue } from "../deployment/deployment.ts";
 import { LIMITS, RETENTION_MS } from "../limits.ts";
 import { Refusal } from "../refusal.ts";
-import type { TaskQueue } from "../routing/task-queue.ts";
-import {
-  type Backlog,
-  type FleetView,
-  type LaneReport,
-  laneKey,
-  type Outcomes,
-  type Poller,
-  pollerKey,
-  type QueueActivity,
-  totalOf,
-} from "./fleet.ts";
+import type { Backlog, LaneReport, Poller, QueueActivity } from "../stored/fleet.ts";
+import type { Outcomes, TaskQueue } from "../stored/values.ts";
+import { type FleetView, laneKey, pollerKey, totalOf } from "./fleet.ts";
 
 /** What a poll or a leave says. */
 export interface Report {

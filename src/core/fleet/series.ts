@@ -1,6 +1,8 @@
-import { type DeploymentHead, shareOf } from "../deployment/deployment.ts";
+import { shareOf } from "../deployment/deployment.ts";
 import { activeRollout } from "../rollout/rollout.ts";
-import type { Fleet, Outcomes } from "./fleet.ts";
+import type { DeploymentHead } from "../stored/deployment.ts";
+import type { Outcomes } from "../stored/values.ts";
+import type { Fleet } from "./fleet.ts";
 
 export interface BuildSample extends Outcomes {
   buildId: string | null;

@@ -1,7 +1,8 @@
 import type { Deployment, Version } from "../deployment/deployment.ts";
 import { versionKey } from "../executions/execution.ts";
 import { type PinCount, totalPins } from "../executions/pins.ts";
-import { queueKey, sameQueue, type TaskQueue } from "../routing/task-queue.ts";
+import { queueKey, sameQueue } from "../routing/task-queue.ts";
+import type { TaskQueue } from "../stored/values.ts";
 import { type FleetView, laneKey } from "./fleet.ts";
 
 /** A build that may hold pins, and those of its queues that have no live poller. */

@@ -1,5 +1,5 @@
 import type { OptionKey, OptionsPatch } from "../options.ts";
-import type { RolloutRequest } from "../rollout/rollout.ts";
+import type { RolloutRequest } from "../stored/rollout.ts";
 
 /** A value that rests on variables which are not set. */
 export interface Unknown {

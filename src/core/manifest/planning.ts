@@ -1,9 +1,9 @@
 import type { Applied } from "../changes/apply.ts";
 import { rampAt } from "../changes/rollout.ts";
 import { checkNoCycle, type Ownership } from "../deployment/dependants.ts";
-import type { DesiredState } from "../deployment/desired-state.ts";
 import { patchOptions } from "../options.ts";
 import { Refusal } from "../refusal.ts";
+import type { DesiredState } from "../stored/deployment.ts";
 import { listSome, quote } from "../words.ts";
 import {
   DEFAULT_DEFER_SECONDS,

@@ -1,8 +1,9 @@
-import type { FleetView, Outcomes } from "../fleet/fleet.ts";
+import type { FleetView } from "../fleet/fleet.ts";
 import { nameQueue, sameQueue } from "../routing/task-queue.ts";
+import type { Evidence, GuardSettings, Reading, Rollout, Tally } from "../stored/rollout.ts";
+import type { Outcomes } from "../stored/values.ts";
 import { nameBuild, plural, quote } from "../words.ts";
 import { likelihoodRatio, minus, plus, tasksOf } from "./likelihood.ts";
-import type { Evidence, GuardSettings, Reading, Rollout, Tally } from "./rollout.ts";
 
 /** How long the guard waits for a poller of the current build to report on the same period, at least and at most. */
 const LEAST_PATIENCE_MS = 2000;

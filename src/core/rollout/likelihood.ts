@@ -1,5 +1,5 @@
-import type { Outcomes } from "../fleet/fleet.ts";
-import type { Tally } from "./rollout.ts";
+import type { Tally } from "../stored/rollout.ts";
+import type { Outcomes } from "../stored/values.ts";
 
 /**
  * The worse builds that are looked for: ones that fail so many times as often. None is close to 1, so that reports

@@ -1,8 +1,9 @@
 import type { FleetView } from "../fleet/fleet.ts";
+import type { Evidence, Rollout, Tally } from "../stored/rollout.ts";
 import { nameBuild, plural } from "../words.ts";
 import { baselineHeardBy, between, evidenceOf, isAlarming, isDoubtful, stallsOf, tallyNow } from "./guard.ts";
 import { tasksOf } from "./likelihood.ts";
-import { type Evidence, type Rollout, stepOf, type Tally } from "./rollout.ts";
+import { stepOf } from "./rollout.ts";
 
 export interface RolloutProgress {
   rollout: Rollout;

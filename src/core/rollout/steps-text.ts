@@ -1,6 +1,7 @@
 import { readDuration } from "../duration.ts";
+import type { RolloutStep } from "../stored/rollout.ts";
 import { quote } from "../words.ts";
-import { type RolloutStep, stepsProblem } from "./rollout.ts";
+import { stepsProblem } from "./rollout.ts";
 
 const STEP = /^(\d+(?:\.\d+)?|\.\d+) ?%? ?:(.*)$/;
 const LONGEST_HOLD_MS = 30 * 86_400_000;

@@ -1,6 +1,8 @@
 import { absentDeployment } from "../deployment/deployment.ts";
-import type { Change } from "../deployment/history.ts";
-import { type Execution, pinOf } from "../executions/execution.ts";
+import { pinOf } from "../executions/execution.ts";
+import type { Execution } from "../stored/execution.ts";
+import type { Change } from "../stored/history.ts";
+import type { TaskQueue } from "../stored/values.ts";
 import { nameBuild, quote } from "../words.ts";
 import {
   bucketIn,
@@ -12,7 +14,6 @@ import {
   type Target,
   targetAt,
 } from "./routing.ts";
-import type { TaskQueue } from "./task-queue.ts";
 
 /** A deployment as it stood at some time, as far as one queue goes. */
 export interface PastDeployment {

@@ -1,6 +1,5 @@
-import type { VersionId } from "../deployment/deployment.ts";
 import { asBytes, fnv1a64 } from "../fnv.ts";
-import type { TaskQueue } from "./task-queue.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 
 const slug = (text: string, length: number): string =>
   text

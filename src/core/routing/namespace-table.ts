@@ -1,13 +1,8 @@
-import type { Routing } from "../deployment/deployment.ts";
-import type { Options } from "../options.ts";
-import { type Claim, type KnownQueue, type QueueRouting, routeQueue } from "./routing.ts";
-import { queueKey, type TaskQueue } from "./task-queue.ts";
-
-export interface NamespaceSettings {
-  options: Options;
-  /** `null` until its first execution starts. */
-  shardCount: number | null;
-}
+import type { KnownQueue, Routing } from "../stored/deployment.ts";
+import type { NamespaceSettings } from "../stored/server.ts";
+import type { TaskQueue } from "../stored/values.ts";
+import { type Claim, type QueueRouting, routeQueue } from "./routing.ts";
+import { queueKey } from "./task-queue.ts";
 
 /** What routing needs to know of one deployment. */
 export interface RoutedDeployment {

@@ -1,14 +1,9 @@
-import {
-  type Deployment,
-  hasQueue,
-  sameVersion,
-  type VersionId,
-  type VersionStatus,
-} from "../deployment/deployment.ts";
+import { type Deployment, hasQueue, sameVersion, type VersionStatus } from "../deployment/deployment.ts";
 import { RETENTION_MS } from "../limits.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 import { laneOf } from "./lane.ts";
 import type { QueueRouting } from "./routing.ts";
-import { sameQueue, type TaskQueue } from "./task-queue.ts";
+import { sameQueue } from "./task-queue.ts";
 
 export type LaneStatus = VersionStatus | "DELETED";
 

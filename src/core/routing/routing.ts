@@ -1,15 +1,10 @@
-import {
-  type Deployment,
-  findVersion,
-  type Ramp,
-  type Routing,
-  type VersionId,
-  versionId,
-} from "../deployment/deployment.ts";
+import { type Deployment, findVersion, versionId } from "../deployment/deployment.ts";
 import { LIMITS } from "../limits.ts";
+import type { KnownQueue, Ramp, Routing } from "../stored/deployment.ts";
+import type { TaskQueue, VersionId } from "../stored/values.ts";
 import { bucketOf, ramps } from "./bucket.ts";
 import { laneOf } from "./lane.ts";
-import { queueKey, type TaskQueue } from "./task-queue.ts";
+import { queueKey } from "./task-queue.ts";
 
 export const ROUTE_REASONS = ["CURRENT", "RAMPING", "PINNED", "OVERRIDE"] as const;
 export type RouteReason = (typeof ROUTE_REASONS)[number];
@@ -26,11 +21,6 @@ export interface QueueRouting {
   current: Target;
   ramp: { target: Target; percentage: number; salt: string } | null;
   updatedAt: number;
-}
-
-export interface KnownQueue extends TaskQueue {
-  inCurrent: boolean;
-  inRamping: boolean;
 }
 
 /** One deployment's say in one queue. The orders rank changes across deployments, since clocks cannot. */

@@ -1,13 +1,6 @@
-import type { Ramp, Routing } from "../deployment/deployment.ts";
+import type { Ramp, RampRequest, Routing } from "../stored/deployment.ts";
 
 export type Split = Pick<Routing, "current" | "ramp">;
-
-export interface RampRequest {
-  buildId: string | null;
-  percentage: number;
-  /** If absent, the salt stays while the build does. */
-  salt?: string;
-}
 
 export const sameRamp = (a: Ramp | null, b: Ramp | null): boolean =>
   a?.buildId === b?.buildId && a?.percentage === b?.percentage && a?.salt === b?.salt;

@@ -1,11 +1,7 @@
+import type { TaskQueue } from "../stored/values.ts";
+
 export const QUEUE_TYPES = ["workflow", "activity", "nexus"] as const;
 export type QueueType = (typeof QUEUE_TYPES)[number];
-
-/** Queues of one name and different types are routed separately. */
-export interface TaskQueue {
-  name: string;
-  type: QueueType;
-}
 
 export const queueKey = ({ name, type }: TaskQueue): string => `${type}:${name}`;
 

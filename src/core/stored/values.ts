@@ -1,7 +1,7 @@
+// This folder declares every shape that is stored. The rest of the code takes its types from here, and an import checks
+// its records here. Data outlives a release, so a field may be added if it is optional, and never renamed or removed.
+
 import { z } from "zod";
-import { type Routing, VERSION_STATUSES } from "../deployment/deployment.ts";
-import type { Deferred } from "../deployment/desired-state.ts";
-import type { Author } from "../deployment/history.ts";
 import { LIMITS } from "../limits.ts";
 import {
   buildIdProblem,
@@ -12,101 +12,61 @@ import {
   taskQueueProblem,
   textProblem,
 } from "../names.ts";
-import { BEHAVIORS, type Options } from "../options.ts";
-import { type Evidence, ROLLOUT_STATES, type Rollout, stepsProblem } from "../rollout/rollout.ts";
+import { BEHAVIORS, type Options, perOption } from "../options.ts";
 import { QUEUE_TYPES } from "../routing/task-queue.ts";
 
 /** Far enough below the last date that JavaScript can print for any duration to be added. */
 const LAST_TIME = 1e14;
 
-export const checked = (check: Check) =>
+export const checkedText = (check: Check) =>
   z.string().superRefine((value, context) => {
     const message = check(value);
     if (message) context.addIssue({ code: "custom", message });
   });
 
-export const text = checked((value) => textProblem(value, LIMITS.bodyBytes));
+export const text = checkedText((value) => textProblem(value, LIMITS.bodyBytes));
 export const ascii = z.string().regex(/^[ -~]{0,200}$/);
-export const namespace = checked(namespaceProblem);
-export const deploymentName = checked(deploymentNameProblem);
-export const buildId = checked(buildIdProblem);
-export const id = checked(idProblem);
+export const namespace = checkedText(namespaceProblem);
+export const deploymentName = checkedText(deploymentNameProblem);
+export const buildId = checkedText(buildIdProblem);
+/** `null` is the unversioned workers. */
 export const build = buildId.nullable();
+export const id = checkedText(idProblem);
 export const count = z.number().min(0).refine(Number.isInteger, "must be a whole number");
-/** It leaves room to count on from. */
+/** A number that the server counts up, so its limit leaves room below 2^53. */
 export const serial = z
   .int()
   .min(0)
   .max(2 ** 50);
+/** Milliseconds since 1970. */
 export const time = z.number().min(0).max(LAST_TIME);
-export const status = z.enum(VERSION_STATUSES);
-export const behavior = z.enum(BEHAVIORS);
-export const queue = z.object({ name: checked(taskQueueProblem), type: z.enum(QUEUE_TYPES) });
-export const mark = z.object({ change: serial.min(1), time });
-export const outcomes = z.object({ succeeded: count, failed: count });
-export const author = z.object({ identity: text, note: text, keyName: text }) satisfies z.ZodType<Author>;
+export const seconds = z.number().min(0).max(1e10);
+export const percentage = z.number().min(0).max(100);
 
-const percentage = z.number().min(0).max(100);
-const seconds = z.number().min(0).max(1e10);
-
-export const options = z.strictObject({
-  protect: z.boolean().nullish(),
-  deletedWith: id.nullish(),
-  defaultBehavior: behavior.nullish(),
-  executionTtlSeconds: seconds.nullish(),
-  pollerTtlSeconds: seconds.nullish(),
-  idleQueueSeconds: seconds.nullish(),
-  keepDrainedSeconds: seconds.nullish(),
-}) satisfies z.ZodType<Options>;
-
-export const routing = z.object({
-  current: build,
-  ramp: z.object({ buildId: build, percentage, salt: text }).nullable(),
-  revision: serial,
-}) satisfies z.ZodType<Routing>;
-
-const tally = z.object({ canary: outcomes, baseline: outcomes });
-
-export const evidence = tally.extend({ likelihoodRatio: z.number(), message: text }) satisfies z.ZodType<Evidence>;
-
-const rolloutRequest = z.object({
-  buildId,
-  steps: z
-    .array(z.object({ percentage, holdSeconds: seconds }))
-    .refine((steps) => !stepsProblem(steps), "must be from 1 to 50 rising steps"),
-  guard: z.object({ falseAlarmRate: z.number().gt(0).max(1), minTasks: count, stuckSeconds: seconds }).nullable(),
-  salt: text.optional(),
-});
-
-export const rollout = z
-  .object({
-    ...rolloutRequest.shape,
-    id: serial,
-    state: z.enum(ROLLOUT_STATES),
-    salt: text,
-    baseline: build,
-    allowNoPollers: z.boolean(),
-    author,
-    startedAt: time,
-    marks: z.array(tally.extend({ at: time.optional() })).min(1),
-    stepStartedAt: time,
-    pausedAt: time.nullable(),
-    suspicion: z.object({ at: time, canary: outcomes }).nullable(),
-    ended: z.object({ at: time, evidence }).nullable(),
-  })
-  .refine(({ marks, steps }) => marks.length <= steps.length, "is past its last step") satisfies z.ZodType<Rollout>;
-
-export const deferred = z.object({
-  state: z.enum(["PENDING", "APPLIED", "DROPPED"]),
-  wanted: z.object({
-    current: build.optional(),
-    ramp: z.object({ buildId: build, percentage, salt: text.optional() }).nullish(),
-    rollout: rolloutRequest.optional(),
-    options: z.object({ set: options, unset: z.array(options.keyof()) }),
-    ignoreMissingTaskQueues: z.boolean(),
+export const options: z.ZodType<Options> = z.strictObject(
+  perOption({
+    flag: () => z.boolean().nullish(),
+    name: () => id.nullish(),
+    behavior: () => z.enum(BEHAVIORS).nullish(),
+    seconds: () => seconds.nullish(),
   }),
-  awaits: deploymentName.nullable(),
-  author,
-  createdAt: time,
-  expiresAt: time,
-}) satisfies z.ZodType<Deferred>;
+);
+
+/** Queues of one name and different types are routed separately. */
+export const TaskQueue = z.object({ name: checkedText(taskQueueProblem), type: z.enum(QUEUE_TYPES) });
+export type TaskQueue = z.infer<typeof TaskQueue>;
+
+export const VersionId = z.object({ deploymentName, buildId });
+export type VersionId = z.infer<typeof VersionId>;
+
+/** Counts of finished tasks. */
+export const Outcomes = z.object({ succeeded: count, failed: count });
+export type Outcomes = z.infer<typeof Outcomes>;
+
+export const Author = z.object({
+  identity: text,
+  note: text,
+  /** The API key that was used. Unlike `identity`, a caller cannot choose it. */
+  keyName: text,
+});
+export type Author = z.infer<typeof Author>;

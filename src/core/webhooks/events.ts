@@ -1,7 +1,8 @@
-import type { DeploymentAddress, Routing } from "../deployment/deployment.ts";
-import type { Change } from "../deployment/history.ts";
+import type { DeploymentAddress } from "../deployment/deployment.ts";
 import type { Stranding } from "../fleet/stranded.ts";
 import { buildsGainingWork } from "../routing/split.ts";
+import type { Routing } from "../stored/deployment.ts";
+import type { Change } from "../stored/history.ts";
 import { listSome, nameBuild, plural, quote } from "../words.ts";
 import type { EventType } from "./webhook.ts";
 

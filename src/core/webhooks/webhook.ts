@@ -1,4 +1,5 @@
 import { textProblem } from "../names.ts";
+import type { Webhook } from "../stored/server.ts";
 
 export const EVENT_TYPES = [
   "deployment.rolled_back",
@@ -10,16 +11,6 @@ export type EventType = (typeof EVENT_TYPES)[number];
 
 export const MOST_WEBHOOKS = 20;
 export const URL_BYTES = 2000;
-
-export interface Webhook {
-  id: string;
-  url: string;
-  /** `null` hears of every namespace. */
-  namespace: string | null;
-  events: EventType[];
-  note: string;
-  createdAt: number;
-}
 
 export const wants = (webhook: Webhook, type: EventType, namespace: string): boolean =>
   webhook.events.includes(type) && (webhook.namespace ?? namespace) === namespace;

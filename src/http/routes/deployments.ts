@@ -10,9 +10,10 @@ import {
 import { base64, DRY_RUN, ECHOED_PATH, flag, identity, PAGE, WRITE } from "../../contract/fields.ts";
 import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
 import { parsePageToken, spellPageToken } from "../../contract/page-token.ts";
-import { requireDeployment, type VersionSummary } from "../../core/deployment/deployment.ts";
+import { requireDeployment } from "../../core/deployment/deployment.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { Refusal } from "../../core/refusal.ts";
+import type { VersionSummary } from "../../core/stored/deployment.ts";
 import { openDatabase } from "../../store/database.ts";
 import { listDeployments, loadDeployment } from "../../store/load-deployment.ts";
 import { NAMESPACE_PATH, operation } from "../operation.ts";

@@ -5,10 +5,11 @@ import { NewKeyAnswer, WireKey } from "../../contract/keys.ts";
 import { spellTime } from "../../contract/spellings.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { ROLES } from "../../core/roles.ts";
+import type { ApiKey } from "../../core/stored/server.ts";
 import { randomHex, sha256 } from "../../services/digest.ts";
 import { thenRefresh } from "../../services/edge.ts";
 import { openDatabase } from "../../store/database.ts";
-import { type ApiKey, createKey, loadKeys, revokeKey } from "../../store/keys.ts";
+import { createKey, loadKeys, revokeKey } from "../../store/keys.ts";
 import { KEY_PREFIX } from "../auth.ts";
 import { operation } from "../operation.ts";
 

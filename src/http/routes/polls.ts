@@ -6,7 +6,7 @@ import { VERSION_STATUS } from "../../contract/spellings.ts";
 import { versionId } from "../../core/deployment/deployment.ts";
 import { Refusal } from "../../core/refusal.ts";
 import { laneOf } from "../../core/routing/lane.ts";
-import type { TaskQueue } from "../../core/routing/task-queue.ts";
+import type { TaskQueue } from "../../core/stored/values.ts";
 import { sendReport } from "../../services/deployments.ts";
 import { watchQueue } from "../../services/queue-watch.ts";
 import { type Call, operation } from "../operation.ts";

@@ -1,9 +1,10 @@
 import type { CommandOf } from "../../core/changes/command.ts";
 import type { ChangeResult } from "../../core/changes/decide.ts";
 import { MOST_BLOCKERS } from "../../core/changes/delete-deployment.ts";
-import { type Cascade, type Dependants, dependantsOf } from "../../core/deployment/dependants.ts";
+import { type Dependants, dependantsOf } from "../../core/deployment/dependants.ts";
 import { serverAuthor } from "../../core/deployment/history.ts";
 import { GRPC, REASONS, Refusal, type Refused } from "../../core/refusal.ts";
+import type { Cascade } from "../../core/stored/deployment.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadOwnership } from "../../store/ownership.ts";

@@ -1,7 +1,7 @@
 import type { DeploymentAddress } from "../../core/deployment/deployment.ts";
 import type { Fleet } from "../../core/fleet/fleet.ts";
 import type { FleetRecord } from "../../core/stored/backup.ts";
-import { BACKUP_PAGE } from "../../core/stored/format.ts";
+import { BACKUP_PAGE } from "../../core/stored/backup.ts";
 
 export interface FleetPage {
   records: FleetRecord[];

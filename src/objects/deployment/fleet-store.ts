@@ -2,18 +2,11 @@ import { eq } from "drizzle-orm";
 import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
 import { migrate } from "drizzle-orm/durable-sqlite/migrator";
 import type { Deployment } from "../../core/deployment/deployment.ts";
-import {
-  type Fleet,
-  type FleetView,
-  type LaneReport,
-  laneKey,
-  type Poller,
-  pollerKey,
-  type QueueActivity,
-} from "../../core/fleet/fleet.ts";
+import { type Fleet, type FleetView, laneKey, pollerKey } from "../../core/fleet/fleet.ts";
 import { type FleetUpdate, pollersToForget } from "../../core/fleet/report.ts";
 import { queueKey } from "../../core/routing/task-queue.ts";
 import type { FleetRecord } from "../../core/stored/backup.ts";
+import type { LaneReport, Poller, QueueActivity } from "../../core/stored/fleet.ts";
 import migrations from "./migrations/migrations.js";
 import { laneReports, pollers, queueActivity, rollCall } from "./schema.ts";
 import { SeriesStore } from "./series-store.ts";

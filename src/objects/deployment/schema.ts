@@ -1,6 +1,6 @@
 import { integer, sqliteTable, text } from "drizzle-orm/sqlite-core";
-import type { LaneReport, Poller, QueueActivity } from "../../core/fleet/fleet.ts";
 import type { BuildSample } from "../../core/fleet/series.ts";
+import type { LaneReport, Poller, QueueActivity } from "../../core/stored/fleet.ts";
 
 export const pollers = sqliteTable("pollers", {
   id: integer("id").primaryKey(),

@@ -1,6 +1,5 @@
 import { desc, gte, lt, lte, sql } from "drizzle-orm";
 import type { DrizzleSqliteDODatabase } from "drizzle-orm/durable-sqlite";
-import type { DeploymentHead } from "../../core/deployment/deployment.ts";
 import type { Fleet } from "../../core/fleet/fleet.ts";
 import {
   isRerouted,
@@ -12,6 +11,7 @@ import {
   thin,
   withPresent,
 } from "../../core/fleet/series.ts";
+import type { DeploymentHead } from "../../core/stored/deployment.ts";
 import { samples } from "./schema.ts";
 
 /** A ring of samples of one deployment's shares and outcomes. */

@@ -1,7 +1,7 @@
 import type { DeploymentAddress } from "../../core/deployment/deployment.ts";
+import type { StoredWebhook } from "../../core/stored/server.ts";
 import { type Attempt, type Delivery, MOST_QUEUED } from "../../core/webhooks/delivery.ts";
 import type { WebhookEvent } from "../../core/webhooks/events.ts";
-import type { StoredWebhook } from "../../store/webhooks.ts";
 
 export interface OutboxProgress {
   /** The last change that has been looked at. */

@@ -1,5 +1,5 @@
+import type { StoredWebhook } from "../../core/stored/server.ts";
 import { type Delivery, type Reply, TIMEOUT_SECONDS } from "../../core/webhooks/delivery.ts";
-import type { StoredWebhook } from "../../store/webhooks.ts";
 
 const SECRET_PREFIX = "whsec_";
 

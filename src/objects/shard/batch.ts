@@ -1,10 +1,12 @@
-import { sameVersion, type VersionId } from "../../core/deployment/deployment.ts";
-import { type Execution, pinOf, versionKey } from "../../core/executions/execution.ts";
+import { sameVersion } from "../../core/deployment/deployment.ts";
+import { pinOf, versionKey } from "../../core/executions/execution.ts";
 import { delayOf, timerOf, touched } from "../../core/executions/expiry.ts";
 import { type ExecutionCommand, type ExecutionResult, step } from "../../core/executions/step.ts";
 import { RETENTION_MS } from "../../core/limits.ts";
 import { type Refusable, Refusal, refusedBy } from "../../core/refusal.ts";
 import type { RequestKey } from "../../core/request-key.ts";
+import type { Execution } from "../../core/stored/execution.ts";
+import type { VersionId } from "../../core/stored/values.ts";
 import { quote } from "../../core/words.ts";
 import { asRefusal } from "../../store/database.ts";
 import { Need, type ShardConfig } from "./config.ts";

@@ -1,6 +1,6 @@
 import { executionOptions } from "../../core/executions/config.ts";
-import type { Tie } from "../../core/executions/execution.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
+import type { Tie } from "../../core/stored/execution.ts";
 import { shardStub } from "../env.ts";
 import type { Batch } from "./batch.ts";
 import type { ShardConfig } from "./config.ts";

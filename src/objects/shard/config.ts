@@ -1,8 +1,9 @@
-import type { Deployment, VersionId } from "../../core/deployment/deployment.ts";
+import type { Deployment } from "../../core/deployment/deployment.ts";
 import type { ExecutionConfig } from "../../core/executions/config.ts";
 import { versionKey } from "../../core/executions/execution.ts";
 import type { Refusal } from "../../core/refusal.ts";
 import type { NamespaceTable } from "../../core/routing/namespace-table.ts";
+import type { VersionId } from "../../core/stored/values.ts";
 import type { Clock } from "../../store/clock.ts";
 import { asRefusal } from "../../store/database.ts";
 import type { Access, Cached, EdgeCache } from "../../store/edge-cache.ts";

@@ -1,9 +1,9 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Execution, Tie } from "../../core/executions/execution.ts";
 import type { PinCount, PinFilter } from "../../core/executions/pins.ts";
 import type { ShardAddress } from "../../core/executions/shards.ts";
 import type { Refusable } from "../../core/refusal.ts";
 import type { ShardRecord } from "../../core/stored/backup.ts";
+import type { Execution, Tie } from "../../core/stored/execution.ts";
 import { type Clock, systemClock } from "../../store/clock.ts";
 import type { EdgeCache } from "../../store/edge-cache.ts";
 import { isolateCache } from "../../store/isolate-cache.ts";

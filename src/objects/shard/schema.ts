@@ -1,7 +1,7 @@
 import { isNotNull } from "drizzle-orm";
 import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
-import type { Execution } from "../../core/executions/execution.ts";
 import type { QueueType } from "../../core/routing/task-queue.ts";
+import type { Execution } from "../../core/stored/execution.ts";
 
 /** The columns beside `state` are worked out from it, for the indexes. */
 export const executions = sqliteTable(

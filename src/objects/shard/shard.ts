@@ -1,6 +1,5 @@
-import type { VersionId } from "../../core/deployment/deployment.ts";
 import { executionOptions } from "../../core/executions/config.ts";
-import { type Execution, type Tie, versionKey, versionOfKey } from "../../core/executions/execution.ts";
+import { versionKey, versionOfKey } from "../../core/executions/execution.ts";
 import { matchesPin, type PinCount, type PinFilter, totalPins } from "../../core/executions/pins.ts";
 import type { ShardAddress } from "../../core/executions/shards.ts";
 import { notFound } from "../../core/executions/step.ts";
@@ -8,6 +7,8 @@ import { checkServes } from "../../core/executions/tasks.ts";
 import type { ResolvedOptions } from "../../core/options.ts";
 import { type Refusable, unwrap } from "../../core/refusal.ts";
 import type { RequestKey } from "../../core/request-key.ts";
+import type { Execution, Tie } from "../../core/stored/execution.ts";
+import type { VersionId } from "../../core/stored/values.ts";
 import type { Clock } from "../../store/clock.ts";
 import type { EdgeCache } from "../../store/edge-cache.ts";
 import type { Alarm } from "../alarm.ts";

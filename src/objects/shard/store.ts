@@ -1,13 +1,14 @@
 import { and, asc, eq, gt, isNotNull, lte, min, type SQL, sql } from "drizzle-orm";
 import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
 import { migrate } from "drizzle-orm/durable-sqlite/migrator";
-import { type Execution, pinOf, type Tie, versionKey } from "../../core/executions/execution.ts";
+import { pinOf, versionKey } from "../../core/executions/execution.ts";
 import { timerOf } from "../../core/executions/expiry.ts";
 import { liveTie, tieKey } from "../../core/executions/owners.ts";
 import type { PinCount } from "../../core/executions/pins.ts";
 import { RETENTION_MS } from "../../core/limits.ts";
 import { checkSameRequest, type RequestKey } from "../../core/request-key.ts";
 import { queueKey } from "../../core/routing/task-queue.ts";
+import type { Execution, Tie } from "../../core/stored/execution.ts";
 import migrations from "./migrations/migrations.js";
 import { awaited, executions, pinCounts, receipts } from "./schema.ts";
 import { Watchers } from "./watchers.ts";

@@ -1,7 +1,7 @@
 import { and, asc, eq, isNotNull, lte, sql } from "drizzle-orm";
 import type { DrizzleSqliteDODatabase } from "drizzle-orm/durable-sqlite";
-import type { Tie } from "../../core/executions/execution.ts";
 import { RETENTION_MS } from "../../core/limits.ts";
+import type { Tie } from "../../core/stored/execution.ts";
 import { watchers } from "./schema.ts";
 
 /** A shard that holds dependants of an owner. */

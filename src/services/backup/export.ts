@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { ExportAnswer } from "../../contract/backup.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
-import { BACKUP_PAGE } from "../../core/stored/format.ts";
-import type { TableKind } from "../../core/stored/table-rows.ts";
+import type { TableKind } from "../../core/stored/backup.ts";
+import { BACKUP_PAGE } from "../../core/stored/backup.ts";
 import { deploymentStub, type Env, shardStub } from "../../objects/env.ts";
 import { type Database, openDatabase } from "../../store/database.ts";
 import { importUnderWay, unfinishedImports } from "../../store/import-gate.ts";

@@ -1,8 +1,8 @@
 import { and, eq, getTableColumns, isNull, sql } from "drizzle-orm";
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
+import type { ImportAnswer } from "../../contract/backup.ts";
 import { Refusal } from "../../core/refusal.ts";
 import type { TableRecord } from "../../core/stored/backup.ts";
-import type { ImportProgress } from "../../core/stored/format.ts";
 import { quote } from "../../core/words.ts";
 import { type Database, listOf, type Statement, tryBatch } from "../../store/database.ts";
 import { changes, deployments, imports, namespaces, versions, webhooks } from "../../store/schema.ts";
@@ -14,7 +14,7 @@ const ONLY = 1;
 export const unusable = (problem: string): Refusal =>
   new Refusal("INVALID_ARGUMENT", `The backup ${problem}. Export again, and import that into a new, empty server.`);
 
-export async function importProgress(db: Database, checksum: string): Promise<ImportProgress & { total: number }> {
+export async function importProgress(db: Database, checksum: string): Promise<ImportAnswer & { total: number }> {
   const [row] = await db.select().from(imports);
   if (row?.checksum === checksum) return { loaded: row.loaded, total: row.total, finished: row.finishedAt !== null };
   if (!row) throw new Refusal("INVALID_ARGUMENT", "No import has begun on this server. Begin one first.");
@@ -27,7 +27,7 @@ export async function importProgress(db: Database, checksum: string): Promise<Im
 }
 
 /** One statement finds the server empty and closes it to other writes. */
-export async function beginImport(db: Database, checksum: string, total: number): Promise<ImportProgress> {
+export async function beginImport(db: Database, checksum: string, total: number): Promise<ImportAnswer> {
   await db.run(sql`INSERT OR IGNORE INTO ${imports} (id, checksum, total, loaded) SELECT ${ONLY}, ${checksum}, ${total}, 0
     WHERE NOT EXISTS (SELECT 1 FROM ${changes}) AND NOT EXISTS (SELECT 1 FROM ${webhooks})`);
   if ((await db.$count(imports)) > 0) return importProgress(db, checksum);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { ImportAnswer } from "../../contract/backup.ts";
 import { type ShardAddress, shardOf } from "../../core/executions/shards.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
 import {
@@ -8,7 +9,6 @@ import {
   isTableRecord,
   type ShardRecord,
 } from "../../core/stored/backup.ts";
-import type { ImportProgress } from "../../core/stored/format.ts";
 import { quote } from "../../core/words.ts";
 import { AllShards } from "../../objects/all-shards.ts";
 import { callEach } from "../../objects/calls.ts";
@@ -59,7 +59,7 @@ export async function importPage(
   checksum: string,
   from: number,
   records: BackupRecord[],
-): Promise<ImportProgress> {
+): Promise<ImportAnswer> {
   const db = openDatabase(env.DB);
   const before = await importProgress(db, checksum);
   if (before.finished || before.loaded !== from) return before;
@@ -96,7 +96,7 @@ export async function finishPage(
   checksum: string,
   cursor: FinishCursor | undefined,
   now: number,
-): Promise<ImportProgress & { next?: FinishCursor }> {
+): Promise<ImportAnswer & { next?: FinishCursor }> {
   const db = openDatabase(env.DB);
   const { loaded, total, finished } = await importProgress(db, checksum);
   if (finished) return { loaded, finished };

@@ -1,7 +1,7 @@
 import { and, getTableColumns, isNotNull, lte, sql } from "drizzle-orm";
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { DeploymentAddress } from "../../core/deployment/deployment.ts";
-import type { TableKind } from "../../core/stored/table-rows.ts";
+import type { TableKind } from "../../core/stored/backup.ts";
 import type { Database } from "../../store/database.ts";
 import { inPageAfter } from "../../store/row-pages.ts";
 import { changes, deployments, namespaces } from "../../store/schema.ts";

@@ -1,6 +1,5 @@
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
-import type { RowOf } from "../../core/stored/backup.ts";
-import type { TableKind } from "../../core/stored/table-rows.ts";
+import type { RowOf, TableKind } from "../../core/stored/backup.ts";
 import { apiKeys, changes, deployments, namespaces, versionQueues, versions, webhooks } from "../../store/schema.ts";
 
 const ALL = {
@@ -13,7 +12,12 @@ const ALL = {
   webhook: webhooks,
 };
 
-type IfFilledBy<Table extends SQLiteTable, Row> = Row extends Table["$inferSelect"] ? Table : never;
+type IfSameAs<Table extends SQLiteTable, Row> = [Row, keyof Row] extends [
+  Table["$inferSelect"],
+  keyof Table["$inferSelect"],
+]
+  ? Table
+  : never;
 
-/** A column that is added to a table fails to compile here until its record has it too. */
-export const TABLES: { [Kind in TableKind]: IfFilledBy<(typeof ALL)[Kind], RowOf<Kind>> } = ALL;
+/** This fails to compile if a table has a column that its record lacks, or the other way round. */
+export const TABLES: { [Kind in TableKind]: IfSameAs<(typeof ALL)[Kind], RowOf<Kind>> } = ALL;

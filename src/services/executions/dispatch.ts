@@ -1,4 +1,3 @@
-import type { Execution, Tie } from "../../core/executions/execution.ts";
 import { generationsOf } from "../../core/executions/generations.ts";
 import {
   checkOwner,
@@ -11,6 +10,7 @@ import {
 import { shardOf } from "../../core/executions/shards.ts";
 import { notFound } from "../../core/executions/step.ts";
 import { type Refusable, refusedBy, unwrap } from "../../core/refusal.ts";
+import type { Execution, Tie } from "../../core/stored/execution.ts";
 import { shardStub } from "../../objects/env.ts";
 import type { ShardCommand, ShardResult } from "../../objects/shard/batch.ts";
 import type { ShardCall } from "../../objects/shard/object.ts";

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { requireVersion, sameVersion } from "../../core/deployment/deployment.ts";
-import type { Execution } from "../../core/executions/execution.ts";
 import type { PinFilter } from "../../core/executions/pins.ts";
 import { shardOf } from "../../core/executions/shards.ts";
 import { notFound } from "../../core/executions/step.ts";
 import { checkHasQueue } from "../../core/executions/tasks.ts";
 import { Refusal, unwrap } from "../../core/refusal.ts";
+import type { Execution } from "../../core/stored/execution.ts";
 import { shardStub } from "../../objects/env.ts";
 import type { ExecutionDescription, Moved, MoveRequest } from "../../objects/shard/shard.ts";
 import type { ListPosition } from "../../objects/shard/store.ts";

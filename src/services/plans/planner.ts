@@ -1,7 +1,6 @@
 import type { CommandOf } from "../../core/changes/command.ts";
 import type { ChangeResult } from "../../core/changes/decide.ts";
 import type { Ownership } from "../../core/deployment/dependants.ts";
-import type { Author } from "../../core/deployment/history.ts";
 import type { DeploymentSpec, Manifest } from "../../core/manifest/manifest.ts";
 import {
   type Deferral,
@@ -16,6 +15,7 @@ import {
 } from "../../core/manifest/planning.ts";
 import { type Options, patchOptions } from "../../core/options.ts";
 import { GRPC, REASONS, Refusal } from "../../core/refusal.ts";
+import type { Author } from "../../core/stored/values.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { callEach } from "../../objects/calls.ts";
 import { deploymentStub } from "../../objects/env.ts";

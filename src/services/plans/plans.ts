@@ -1,8 +1,8 @@
 import type { ApplyAnswer, PlanAnswer } from "../../contract/plan.ts";
-import type { Author } from "../../core/deployment/history.ts";
 import { NO_OPTIONS } from "../../core/manifest/manifest.ts";
 import { checkNamespace, withVersions } from "../../core/manifest/planning.ts";
 import { type Refused, refusedBy } from "../../core/refusal.ts";
+import type { Author } from "../../core/stored/values.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { readManifest } from "../../manifest/read.ts";
 import { commit, openDatabase } from "../../store/database.ts";

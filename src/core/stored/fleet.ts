@@ -1,0 +1,42 @@
+import { z } from "zod";
+import { build, count, Outcomes, TaskQueue, text, time } from "./values.ts";
+
+/** Counts of a lane's unfinished tasks. */
+export const Backlog = z.object({ ready: count, running: count, delayed: count, blocked: count });
+export type Backlog = z.infer<typeof Backlog>;
+
+export const Poller = z.object({
+  identity: text,
+  queue: TaskQueue,
+  buildId: build,
+  firstSeenAt: time,
+  seenAt: time,
+  /** The longest time that has lately passed between its reports. */
+  gapMs: z.number().optional(),
+  left: z.boolean(),
+  reportsBacklogs: z.boolean(),
+  /** Its last count of each build's lane, where that was above zero. */
+  backlogs: z.array(z.tuple([build, Backlog]).readonly()).readonly(),
+  /** The highest running totals that it has sent. */
+  outcomes: Outcomes,
+});
+export type Poller = z.infer<typeof Poller>;
+
+/** What pollers have said of one lane. */
+export const LaneReport = z.object({
+  queue: TaskQueue,
+  buildId: build,
+  /** The latest count from any poller, or `null` if none came. */
+  backlog: Backlog.nullable(),
+  reportedAt: time,
+  outcomes: Outcomes,
+  /** Since when every count has shown ready or running tasks. */
+  busySince: time.optional(),
+  /** When a new outcome last came. */
+  workedAt: time.optional(),
+});
+export type LaneReport = z.infer<typeof LaneReport>;
+
+/** When a queue last had work. */
+export const QueueActivity = z.object({ queue: TaskQueue, busyAt: time });
+export type QueueActivity = z.infer<typeof QueueActivity>;

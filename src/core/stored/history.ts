@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { VERSION_STATUSES } from "../deployment/deployment.ts";
+import { CHANGE_KINDS } from "../deployment/history.ts";
+import { ROLLOUT_STATES } from "../rollout/rollout.ts";
+import { Routing } from "./deployment.ts";
+import { Evidence } from "./rollout.ts";
+import { Author, buildId, options, serial, TaskQueue, text, time } from "./values.ts";
+
+/** One side of a change: routing, and whatever else the change touched. */
+export const Snapshot = z.object({
+  routing: Routing,
+  manager: text.optional(),
+  options: options.optional(),
+  /** The status of the build that the change's details name. */
+  status: z.enum(VERSION_STATUSES).optional(),
+});
+export type Snapshot = z.infer<typeof Snapshot>;
+
+export const ChangeDetails = z
+  .object({
+    buildId,
+    /** Where one change deletes many builds. */
+    buildIds: z.array(text),
+    /** The deployments that a delete takes along, whole or in part. */
+    dependants: z.array(text),
+    queue: TaskQueue,
+    /** The request's flags that switched a guard off. */
+    waived: z.array(text),
+    upserted: z.array(text),
+    removed: z.array(text),
+    keyId: text,
+    /** The rollout that the change began, moved or ended, and its state afterwards. */
+    rollout: z.object({ id: serial, buildId, state: z.enum(ROLLOUT_STATES) }),
+    evidence: Evidence,
+  })
+  .partial();
+export type ChangeDetails = z.infer<typeof ChangeDetails>;
+
+export const Change = Author.extend({
+  number: serial.min(1),
+  time,
+  kind: z.enum(CHANGE_KINDS),
+  before: Snapshot,
+  after: Snapshot,
+  details: ChangeDetails,
+});
+export type Change = z.infer<typeof Change>;
