@@ -26,6 +26,10 @@ export class Alarm {
     if (Number.isFinite(time)) await this.#turns.run(() => this.#arm(time));
   }
 
+  wakeIn(ms: number): Promise<void> {
+    return this.wakeBy(this.#clock.now() + ms);
+  }
+
   async #arm(time: number): Promise<void> {
     const due = Date.now() + Math.max(0, Math.ceil(time - this.#clock.now()));
     const armed = await this.#storage.getAlarm();

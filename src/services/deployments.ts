@@ -5,7 +5,7 @@ import type { VersionDescription } from "../core/deployment/version-description.
 import type { PinCount } from "../core/executions/pins.ts";
 import type { Report } from "../core/fleet/report.ts";
 import { type Refusable, unwrap } from "../core/refusal.ts";
-import type { ChangeRequest } from "../objects/deployment/writer.ts";
+import type { ChangeRequest } from "../objects/deployment/coordinator.ts";
 import { deploymentStub } from "../objects/env.ts";
 import { type Edge, thenRefresh } from "./edge.ts";
 import { allShards } from "./executions/shards.ts";

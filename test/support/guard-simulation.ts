@@ -11,6 +11,7 @@ import { totalsOf } from "../../src/core/rollout/guard.ts";
 import { activeRollout, DEFAULT_GUARD } from "../../src/core/rollout/rollout.ts";
 import type { LaneReport, Poller } from "../../src/core/stored/fleet.ts";
 import type { RolloutStep } from "../../src/core/stored/rollout.ts";
+import { LONE_DEPLOYMENT } from "./facts.ts";
 
 export type Random = () => number;
 
@@ -47,14 +48,7 @@ function seeded(seed: number): Random {
 /** With a `threshold`, the guard is off, and the rollout ends once the canary's reported failure rate passes that. */
 function simulate(world: World, random: Random, threshold?: number): Ending {
   const fleet = { ...EMPTY_FLEET, pollers: new Map<string, Poller>(), lanes: new Map<string, LaneReport>() };
-  const facts = {
-    namespaceOptions: {},
-    deploymentCount: 0,
-    fleet,
-    clearances: new Map(),
-    takenOver: new Set<string>(),
-    metadata: [],
-  };
+  const facts = { ...LONE_DEPLOYMENT, fleet };
   let state = absentDeployment("d");
   let now = 0;
   const view = (): FleetView => new FleetView(fleet, {}, state, now);

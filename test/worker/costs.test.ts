@@ -188,7 +188,7 @@ test("a cascade costs its owner's object two calls a dependant, and no statement
     expect((await s.ok("GET", "worker-deployments")).workerDeployments ?? []).toEqual([]);
     return counts;
   });
-  expect(counts).toEqual({ statements: 14, calls: 2001 });
+  expect(counts).toEqual({ statements: 13, calls: 2000 });
   expect(counts.statements + counts.calls).toBeLessThan(CLOUDFLARE.subrequests);
 });
 

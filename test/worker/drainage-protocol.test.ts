@@ -1,7 +1,8 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
+import { Alarm } from "../../src/objects/alarm.ts";
 import { AllShards } from "../../src/objects/all-shards.ts";
+import { Clearances } from "../../src/objects/deployment/clearances.ts";
 import { Coordinator } from "../../src/objects/deployment/coordinator.ts";
-import { Writer } from "../../src/objects/deployment/writer.ts";
 import { Permits } from "../../src/objects/shard/permits.ts";
 import { Shard } from "../../src/objects/shard/shard.ts";
 import { simulate, Violation } from "./support/cluster.ts";
@@ -25,10 +26,14 @@ function patch(Class, method, replacement) {
   });
 }
 
-/** Changes what the writer is told of the shards' answers. */
+/** Changes what the rules are told of the shards' answers. */
 const alterAnswers = (alter) =>
-  patch(Writer, "change", function (change, request, answers = new Map()) {
-    return change(request, new Map([...answers].map(([buildId, answer]) => [buildId, alter(answer, buildId, this)])));
+  patch(Clearances, "forRequest", (forRequest, ...args) => {
+    const ask = forRequest(...args);
+    return (versions) => {
+      const answers = ask(versions);
+      return new Map(versions.map((version) => [version.buildId, alter(answers.get(version.buildId), version)]));
+    };
   });
 
 const omissions = [
@@ -77,13 +82,12 @@ const omissions = [
     schedule: "a pinned version is deleted",
     fails: /is DELETED with a pin open/,
     omit: () =>
-      patch(Writer, "change", async (change, request, answers) => {
-        const { command } = request;
-        return change(
-          command.type === "deleteVersion" ? { ...request, command: { ...command, skipDrainage: true } } : request,
-          answers,
-        );
-      }),
+      patch(Coordinator, "change", (change, { command, ...request }) =>
+        change({
+          ...request,
+          command: command.type === "deleteVersion" ? { ...command, skipDrainage: true } : command,
+        }),
+      ),
   },
   {
     step: "4: a pin makes a shard busy",
@@ -114,13 +118,7 @@ const omissions = [
   {
     step: "5: a change voids earlier answers",
     schedule: "a shard says clear, then pins before the commit",
-    omit: () =>
-      alterAnswers((answer, buildId, writer) => ({
-        ...answer,
-        get changedBy() {
-          return writer.known.state.versions.get(buildId).changedBy;
-        },
-      })),
+    omit: () => alterAnswers((answer, { changedBy }) => ({ ...answer, changedBy })),
   },
   {
     step: "6: word of the last close prompts another look",
@@ -138,7 +136,7 @@ const omissions = [
     step: "6: the deployment's alarm looks again unprompted",
     schedule: "word of the last close is always lost",
     fails: LATE,
-    omit: () => patch(Writer, "wakeBy", async (wakeBy, time) => time - Date.now() > 5000 || wakeBy(time)),
+    omit: () => patch(Alarm, "wakeBy", async (wakeBy, time) => time - Date.now() > 5000 || wakeBy(time)),
   },
 ];
 

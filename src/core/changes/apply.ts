@@ -1,5 +1,6 @@
 import { type Deployment, findVersion } from "../deployment/deployment.ts";
 import { desiredSplit, pendingOf } from "../deployment/desired-state.ts";
+import type { ChangeKind } from "../deployment/history.ts";
 import { fnv1a64 } from "../fnv.ts";
 import type { Options } from "../options.ts";
 import { Refusal } from "../refusal.ts";
@@ -14,6 +15,7 @@ import { nameBuild, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import { ensureDeployment, ensureVersion } from "./create.ts";
 import type { Draft } from "./draft.ts";
+import type { Facts } from "./facts.ts";
 import { checkManager, checkMissingQueues } from "./guards.ts";
 import { checkRampDiffers, dropDeferred, reroute } from "./reroute.ts";
 import { beginRollout, isUnderWay } from "./rollout.ts";
@@ -42,8 +44,14 @@ export interface Applied {
   rollout?: Pick<RolloutRequest, "steps" | "guard">;
 }
 
-/** A rollout's own steps are no drift. */
-const ASKED_FOR: (Change["kind"] | undefined)[] = ["APPLY", "ROLLOUT_STEP", "ROLLOUT_COMPLETE"];
+/** The kinds of change that a manifest leads to. Routing that any other kind set has drifted from the manifest. */
+const FROM_MANIFEST: ChangeKind[] = ["APPLY", "ROLLOUT_STEP", "ROLLOUT_COMPLETE"];
+
+function driftOf({ currentChanged, rampChanged }: Deployment, facts: Facts): Change | undefined {
+  const number = Math.max(currentChanged?.change ?? 0, rampChanged?.change ?? 0);
+  const change = number > 0 ? facts.changeNumbered(number) : undefined;
+  return change && !FROM_MANIFEST.includes(change.kind) ? change : undefined;
+}
 
 const routingAndOptions = ({ routing: { current, ramp }, options }: Deployment): RoutingAndOptions => ({
   current,
@@ -136,7 +144,7 @@ function consequences({ state, view, facts }: Draft, earlier: Deployment): Omit<
     taskQueues: [...new Map(queues.map((queue) => [queueKey(queue), queue])).values()],
     movedPercentage: movedPercentage(before, after),
     buildsWithoutPollers: buildsIn(after).filter((buildId) => view.pollersOf(buildId).length === 0),
-    drift: isRerouted && !ASKED_FOR.includes(facts.pastChange?.kind) ? facts.pastChange : undefined,
+    drift: isRerouted ? driftOf(earlier, facts) : undefined,
     rollout: begun && { steps: begun.steps, guard: begun.guard },
   };
 }

@@ -8,7 +8,7 @@ import type { Draft } from "./draft.ts";
 
 export function ensureDeployment(draft: Draft, lastModifier = ""): void {
   if (draft.state.created) return;
-  if (draft.facts.deploymentCount >= LIMITS.deploymentsPerNamespace) {
+  if (draft.facts.deploymentCount() >= LIMITS.deploymentsPerNamespace) {
     throw new Refusal(
       "LIMIT_REACHED",
       `This namespace has ${LIMITS.deploymentsPerNamespace} deployments, which is the limit. Delete one, or use another namespace.`,

@@ -20,9 +20,10 @@ export function cancelDeferred(draft: Draft): void {
 export function landDeferred(draft: Draft): void {
   const pending = pendingOf(draft.state);
   if (!pending) return;
-  const { now, awaited } = draft.facts;
+  const { facts } = draft;
+  const awaited = pending.awaits === null ? undefined : facts.deferredStateOf(pending.awaits);
   const drop = (why: string): void => dropDeferred(draft, serverAuthor(why));
-  if (now >= pending.expiresAt) drop("It expired.");
+  if (facts.now >= pending.expiresAt) drop("It expired.");
   else if (awaited === "DROPPED") drop(`The deferred change of ${quote(pending.awaits ?? "")} was dropped.`);
   if (!pendingOf(draft.state) || awaited === "PENDING" || unservedBuilds(draft, pending.wanted).length > 0) return;
 

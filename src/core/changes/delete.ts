@@ -1,7 +1,7 @@
 import { optionsOf, requireDeployment, takesNewWork, type Version } from "../deployment/deployment.ts";
 import { BEING_CONFIRMED, stopBlockers } from "../deployment/drainage.ts";
 import { serverAuthor } from "../deployment/history.ts";
-import { isClear, requireAsked } from "../executions/pins.ts";
+import { isClear } from "../executions/pins.ts";
 import { LIMITS, RETENTION_MS } from "../limits.ts";
 import { Refusal, type Refused } from "../refusal.ts";
 import type { Author } from "../stored/values.ts";
@@ -16,17 +16,15 @@ export interface Obstacle {
   wayOut: string;
 }
 
+/** Asks about many versions at once, so that checking each in turn does not cost a round of calls for each. */
 export function askShardsAbout({ facts }: Draft, versions: readonly Version[]): void {
-  requireAsked(
-    facts.clearances,
-    versions.filter((version) => !takesNewWork(version.status)),
-  );
+  facts.clearances(versions.filter((version) => !takesNewWork(version.status)));
 }
 
-function workBlockers({ view, facts: { clearances } }: Draft, version: Version): string[] {
-  const isFree = isClear(clearances, version);
-  const blockers = stopBlockers(version, view, clearances?.get(version.buildId)?.open ?? 0);
-  return isFree || blockers.length > 0 ? blockers : [BEING_CONFIRMED];
+function workBlockers({ view, facts }: Draft, version: Version): string[] {
+  const clearance = facts.clearances([version]).get(version.buildId);
+  const blockers = stopBlockers(version, view, clearance?.open ?? 0);
+  return isClear(clearance, version) || blockers.length > 0 ? blockers : [BEING_CONFIRMED];
 }
 
 /** Of a build, or of the deployment itself. */

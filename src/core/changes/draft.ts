@@ -1,32 +1,11 @@
-import type { Ownership } from "../deployment/dependants.ts";
 import { type Deployment, findVersion, type Version } from "../deployment/deployment.ts";
 import type { ChangeKind } from "../deployment/history.ts";
-import type { Clearances } from "../executions/pins.ts";
-import { type Fleet, FleetView } from "../fleet/fleet.ts";
-import type { Options } from "../options.ts";
-import type { ChangeRef, Deferred, Metadata } from "../stored/deployment.ts";
+import { FleetView } from "../fleet/fleet.ts";
+import type { ChangeRef, Metadata } from "../stored/deployment.ts";
 import type { Change, ChangeDetails, Snapshot } from "../stored/history.ts";
 import type { Author } from "../stored/values.ts";
 import type { Applied } from "./apply.ts";
-
-/** What the rules need to know beyond the deployment itself. */
-export interface Facts {
-  now: number;
-  namespaceOptions: Options;
-  deploymentCount: number;
-  fleet: Fleet;
-  clearances: Clearances;
-  /** Keys of the current version's queues that now follow another deployment. */
-  takenOver: ReadonlySet<string>;
-  /** Of the version that the command names. It is kept apart from the state because it can be large. */
-  metadata: Metadata;
-  /** The past change that the command rests on: a rollback's target, or for an apply the last change of routing. */
-  pastChange?: Change;
-  /** Every deployment's own `deletedWith`, where the command sets one. */
-  owners?: Ownership["deployments"];
-  /** How the deferred change stands that this deployment's own one waits for. */
-  awaited?: Deferred["state"];
-}
+import type { Facts } from "./facts.ts";
 
 /** Keeps one batch of changes within D1's limit on statements. */
 const MOST_AT_ONCE = 10;

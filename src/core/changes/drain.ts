@@ -1,7 +1,7 @@
 import { type Deployment, findVersion, takesNewWork, type Version } from "../deployment/deployment.ts";
 import { drainingVersions, refilledVersions, reportBlockers } from "../deployment/drainage.ts";
 import { serverAuthor } from "../deployment/history.ts";
-import { isClear, requireAsked } from "../executions/pins.ts";
+import { isClear } from "../executions/pins.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";
 
@@ -31,10 +31,10 @@ export function reopenRefilled(draft: Draft): void {
 }
 
 export function markDrained(draft: Draft): void {
-  const { clearances } = draft.facts;
   const emptied = drainingVersions(draft.state).filter((version) => reportBlockers(version, draft.view).length === 0);
-  requireAsked(clearances, emptied);
+  const clearances = draft.facts.clearances(emptied);
   for (const version of emptied) {
-    if (!draft.isFull && isClear(clearances, version)) setDrainage(draft, version, "DRAINED", "No work is left.");
+    if (!draft.isFull && isClear(clearances.get(version.buildId), version))
+      setDrainage(draft, version, "DRAINED", "No work is left.");
   }
 }

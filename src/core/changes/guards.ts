@@ -1,7 +1,9 @@
 import { findVersion, hasQueue, optionsOf } from "../deployment/deployment.ts";
 import { durationMs } from "../options.ts";
 import { Refusal } from "../refusal.ts";
-import { nameQueue, queueKey } from "../routing/task-queue.ts";
+import { currentClaim } from "../routing/routing.ts";
+import { nameQueue } from "../routing/task-queue.ts";
+import type { TaskQueue } from "../stored/values.ts";
 import { listSome, quote } from "../words.ts";
 import type { Draft } from "./draft.ts";
 
@@ -36,11 +38,14 @@ export function checkMissingQueues({ state, facts, view }: Draft, buildId: strin
   if (!current) return;
   const next = state.versions.get(buildId);
   const idleMs = durationMs(optionsOf(facts.namespaceOptions, state, current.buildId).idleQueueSeconds);
+  // A queue that another deployment has taken over no longer needs this one.
+  const followsHere = (queue: TaskQueue): boolean =>
+    currentClaim(facts.namespaceTable().claimsOn(queue))?.deploymentName === state.name;
   const problems = current.queues
-    .filter((queue) => !hasQueue(next, queue) && !facts.takenOver.has(queueKey(queue)))
+    .filter((queue) => !hasQueue(next, queue))
     .flatMap((queue) => {
       const reason = view.whyInUse(queue, idleMs);
-      return reason ? [`${nameQueue(queue)} ${reason}`] : [];
+      return reason && followsHere(queue) ? [`${nameQueue(queue)} ${reason}`] : [];
     });
   if (problems.length === 0) return;
   throw new Refusal(

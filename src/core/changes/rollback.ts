@@ -16,7 +16,8 @@ const isJustRolledBack = ({ rollback, routing }: DeploymentHead): boolean => rol
 
 function splitAt({ state, facts }: Draft, revision: number): Split {
   if (revision === 0) return { current: null, ramp: null };
-  if (facts.pastChange) return facts.pastChange.after.routing;
+  const change = facts.changeOfRevision(revision);
+  if (change) return change.after.routing;
   throw new Refusal(
     "REVISION_NOT_FOUND",
     `Deployment ${quote(state.name)} has no revision ${revision}; its latest is ${state.routing.revision}. Choose one from its history.`,
@@ -25,7 +26,8 @@ function splitAt({ state, facts }: Draft, revision: number): Split {
 
 function stepBack({ state, facts }: Draft): Split {
   if (state.routing.ramp) return { current: state.routing.current, ramp: null };
-  if (facts.pastChange) return { current: facts.pastChange.before.routing.current, ramp: null };
+  const change = state.currentChanged && facts.changeNumbered(state.currentChanged.change);
+  if (change) return { current: change.before.routing.current, ramp: null };
   throw new Refusal(
     "NOTHING_TO_ROLL_BACK",
     `Deployment ${quote(state.name)} has no ramp, and has never had another current version. Set one, if that is what you want.`,

@@ -20,7 +20,7 @@ export function setManager(draft: Draft, { manager, conflictToken }: CommandOf<"
 
 export function updateMetadata(draft: Draft, { buildId, upsert, remove }: CommandOf<"updateMetadata">): void {
   const version = requireVersion(draft.state, buildId);
-  const merged = new Map([...draft.facts.metadata, ...upsert]);
+  const merged = new Map([...draft.facts.metadata(buildId), ...upsert]);
   const removed = remove.filter((key) => merged.delete(key));
   const entries = [...merged].sort(([a], [b]) => (a < b ? -1 : 1));
   const bytes = entries.reduce((sum, [key, json]) => sum + utf8Length(key) + utf8Length(json), 0);
@@ -51,7 +51,7 @@ export function setOptions(draft: Draft, { buildId, patch }: CommandOf<"setOptio
   requireDeployment(state);
   if (buildId === null && patch.set.deletedWith) {
     checkNoCycle(
-      new Map(facts.owners).set(state.name, patch.set.deletedWith),
+      new Map(facts.ownership().deployments).set(state.name, patch.set.deletedWith),
       state.name,
       facts.namespaceOptions.deletedWith,
     );

@@ -5,7 +5,10 @@ import { sameQueue } from "../routing/task-queue.ts";
 import type { Execution } from "../stored/execution.ts";
 import type { TaskQueue, VersionId } from "../stored/values.ts";
 
-/** The configuration that execution rules read. A pinned execution's next task needs none of it. */
+/**
+ * The configuration that execution rules read. It loads on demand, as the `Facts` of a deployment's rules do, so a
+ * pinned execution's next task loads nothing.
+ */
 export interface ExecutionConfig {
   namespace: string;
   now: number;

@@ -22,33 +22,13 @@ export function matchesPin(filter: PinFilter, pin: string): boolean {
 export const totalPins = (counts: readonly { open: number }[]): number =>
   counts.reduce((sum, { open }) => sum + open, 0);
 
-/** What the shards said of a version, when asked after the change numbered `changedBy`. */
+/** Whether the shards hold a pin to a version. They were asked after the change numbered `changedBy`. */
 export interface Clearance {
   changedBy: number;
   clear: boolean;
   open: number;
 }
 
-/** By build id. `null` says that the namespace has never had an execution, so there is nobody to ask. */
-export type Clearances = ReadonlyMap<string, Clearance> | null;
-
-/** Thrown by a rule that cannot decide until every shard has been asked about these versions. */
-export class ShardsUnasked {
-  readonly versions: readonly Version[];
-
-  constructor(versions: readonly Version[]) {
-    this.versions = versions;
-  }
-}
-
-export function requireAsked(clearances: Clearances, versions: readonly Version[]): void {
-  const unasked = versions.filter(({ buildId }) => clearances !== null && !clearances.has(buildId));
-  if (unasked.length > 0) throw new ShardsUnasked(unasked);
-}
-
-/** A permit changes its version, so an answer from before the last change proves nothing. */
-export function isClear(clearances: Clearances, version: Version): boolean {
-  requireAsked(clearances, [version]);
-  const clearance = clearances?.get(version.buildId);
-  return clearance === undefined || (clearance.clear && clearance.changedBy === version.changedBy);
-}
+/** Granting a permit changes its version, so an answer from before the version's last change proves nothing. */
+export const isClear = (clearance: Clearance | undefined, version: Version): boolean =>
+  clearance === undefined || (clearance.clear && clearance.changedBy === version.changedBy);

@@ -124,3 +124,7 @@ export function pollersToForget(view: FleetView): Poller[] {
     `This deployment has ${LIMITS.pollersPerDeployment} live pollers, which is the limit. Keep one identity for the life of a process, and send leave when it stops.`,
   );
 }
+
+/** Whether a report shows tasks in the lane of a version that is drained. */
+export const refillsDrained = (deployment: Deployment, { lanes }: FleetUpdate): boolean =>
+  lanes.some(({ value }) => totalOf(value.backlog) > 0 && findVersion(deployment, value.buildId)?.status === "DRAINED");

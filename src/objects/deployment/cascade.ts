@@ -6,24 +6,24 @@ import { serverAuthor } from "../../core/deployment/history.ts";
 import { GRPC, REASONS, Refusal, type Refused } from "../../core/refusal.ts";
 import type { Cascade } from "../../core/stored/deployment.ts";
 import { listSome, quote } from "../../core/words.ts";
-import { openDatabase } from "../../store/database.ts";
 import { loadOwnership } from "../../store/ownership.ts";
 import { findReceipt } from "../../store/receipts.ts";
 import { callEach, catchRefusal } from "../calls.ts";
-import { deploymentStub, type Env } from "../env.ts";
-import type { Coordinator } from "./coordinator.ts";
-import type { ChangeRequest, Writer } from "./writer.ts";
+import { deploymentStub } from "../env.ts";
+import type { ChangeRequest, Coordinator } from "./coordinator.ts";
+import type { Host } from "./host.ts";
+import type { Reader } from "./reader.ts";
 
 /** Deletes a deployment with its dependants. It calls their objects from outside its own queue, so no two wait on each other. */
 export class Cascades {
-  readonly #env: Env;
+  readonly #host: Host;
+  readonly #reader: Reader;
   readonly #coordinator: Coordinator;
-  readonly #writer: Writer;
 
-  constructor(env: Env, coordinator: Coordinator, writer: Writer) {
-    this.#env = env;
+  constructor(host: Host, reader: Reader, coordinator: Coordinator) {
+    this.#host = host;
+    this.#reader = reader;
     this.#coordinator = coordinator;
-    this.#writer = writer;
   }
 
   async delete(request: ChangeRequest, command: CommandOf<"deleteDeployment">): Promise<ChangeResult> {
@@ -35,7 +35,7 @@ export class Cascades {
 
   /** Goes on with a cascade that was cut off. */
   async tick(): Promise<void> {
-    if (this.#writer.known?.state.cascade === null) return;
+    if (this.#reader.last?.state.cascade === null) return;
     await this.#finish().catch(() => this.#coordinator.retryLater());
   }
 
@@ -43,8 +43,8 @@ export class Cascades {
     { author, key, dryRun }: ChangeRequest,
     command: CommandOf<"deleteDeployment">,
   ): Promise<Dependants | undefined> {
-    const db = openDatabase(this.#env.DB);
-    const { namespace, deploymentName } = this.#writer.address;
+    const { db } = this.#host;
+    const { namespace, deploymentName } = this.#host.address;
     if (!dryRun && (await findReceipt(db, key))) return undefined;
     const ownership = await loadOwnership(db, namespace);
     if (!ownership.deployments.has(deploymentName)) return undefined;
@@ -78,12 +78,12 @@ export class Cascades {
 
   /** Returns the refusals, and throws if a member could not be reached. */
   async #takeAlong({ owners, members, author }: Cascade, dryRun: boolean): Promise<Refused[]> {
-    const { namespace, deploymentName: owner } = this.#writer.address;
+    const { namespace, deploymentName: owner } = this.#host.address;
     const note = `Deleted with ${quote(owner)}. ${author.note}`.trim();
     const request: ChangeRequest = { command: { type: "takeAlong", owners }, author: { ...author, note }, dryRun };
     const replies = await callEach(members, (deploymentName) => {
       const address = { namespace, deploymentName };
-      return deploymentStub(this.#env, address).change(address, request);
+      return deploymentStub(this.#host.env, address).change(address, request);
     });
     const refusals = replies.flatMap((reply) => ("refused" in reply ? reply.refused : []));
     const outage = refusals.find(({ reason }) => REASONS[reason] === GRPC.UNAVAILABLE);

@@ -1,60 +1,68 @@
+import type { Facts } from "../../core/changes/facts.ts";
 import { REVIEW_MS } from "../../core/changes/review.ts";
 import type { Version } from "../../core/deployment/deployment.ts";
-import { type Clearance, ShardsUnasked, totalPins } from "../../core/executions/pins.ts";
-import type { Clock } from "../../store/clock.ts";
+import { type Clearance, totalPins } from "../../core/executions/pins.ts";
+import { AllShards } from "../all-shards.ts";
+import { Need } from "../on-demand.ts";
+import type { Host } from "./host.ts";
+import type { Reader } from "./reader.ts";
 
-/** Asks every shard to drop its permits for some builds. Each shard that is busy with one says so. */
-export type AskShards = (buildIds: string[]) => Promise<{ buildId: string; open: number }[]>;
+/** Fetched outside the object's queue: a shard may itself be waiting in that queue for a permit. */
+export class ShardNeed extends Need {}
 
-/** A deployment's half of the drainage protocol: it gathers what the rules need to hear from the shards. */
-export class ShardPoll {
-  readonly #ask: AskShards;
-  readonly #clock: Clock;
-  /** A busy shard says when that ends, so until then a review need not ask again. */
+/** A deployment's half of the drainage protocol: it asks the shards whether they hold pins to its versions. */
+export class Clearances {
+  readonly #host: Host;
+  readonly #reader: Reader;
+  /** A busy shard tells us when its last pin goes, so until then a review need not ask again. */
   #busy = new Map<string, Clearance & { askedAt: number }>();
 
-  constructor(ask: AskShards, clock: Clock) {
-    this.#ask = ask;
-    this.#clock = clock;
+  constructor(host: Host, reader: Reader) {
+    this.#host = host;
+    this.#reader = reader;
   }
 
-  get stillBusy(): Map<string, Clearance> {
-    return new Map([...this.#busy].filter(([, { askedAt }]) => this.#clock.now() - askedAt < REVIEW_MS / 2));
+  /** The `clearances` fact for one request. With `trustsBusy`, a version that was lately busy is taken to be so still. */
+  forRequest(trustsBusy: boolean): Facts["clearances"] {
+    const since = this.#host.clock.now() - REVIEW_MS / 2;
+    const answers = new Map<string, Clearance>(
+      trustsBusy ? [...this.#busy].filter(([, { askedAt }]) => askedAt > since) : [],
+    );
+    return (versions) => {
+      const unasked = versions.filter(({ buildId }) => !answers.has(buildId));
+      if (unasked.length > 0) throw new ShardNeed("clearances", () => this.#gather(unasked, answers));
+      return answers;
+    };
   }
 
-  /** A new map, so that an answer which is still on its way is not kept either. */
+  /** The map is replaced and not cleared, so that an answer which is still on its way is forgotten too. */
   forgetBusy(): void {
     this.#busy = new Map();
   }
 
-  /** Runs `job` again each time that it needs more answers. The shards are asked between runs, outside any queue. */
-  async run<T>(
-    job: (clearances: Map<string, Clearance>) => Promise<T>,
-    clearances = new Map<string, Clearance>(),
-  ): Promise<T> {
-    for (;;) {
-      try {
-        return await job(clearances);
-      } catch (error) {
-        if (!(error instanceof ShardsUnasked)) throw error;
-        await this.#gather(error.versions, clearances);
-      }
-    }
+  /** Has every shard drop its permits for these builds. A shard that is busy with one answers with its open pins. */
+  async askShards(buildIds: string[]): Promise<{ buildId: string; open: number }[]> {
+    const { env, address } = this.#host;
+    const shards = new AllShards(env, address.namespace, this.#reader.shardCount);
+    return (await shards.ask((shard, at) => shard.clear(at, address.deploymentName, buildIds))).flat();
   }
 
-  async #gather(versions: readonly Version[], clearances: Map<string, Clearance>): Promise<void> {
-    const [remembered, askedAt] = [this.#busy, this.#clock.now()];
-    const busy = Map.groupBy(await this.#ask(versions.map(({ buildId }) => buildId)), ({ buildId }) => buildId);
+  /** For builds that were deleted by force. It may fail: a pin that slips in is shown as stranded, like those before it. */
+  async dropPermits(buildIds: string[]): Promise<void> {
+    await this.#reader
+      .confirmedShardCount()
+      .then(() => this.askShards(buildIds))
+      .catch(() => {});
+  }
+
+  async #gather(versions: readonly Version[], answers: Map<string, Clearance>): Promise<void> {
+    const [remembered, askedAt] = [this.#busy, this.#host.clock.now()];
+    const busy = Map.groupBy(await this.askShards(versions.map(({ buildId }) => buildId)), ({ buildId }) => buildId);
     for (const { buildId, changedBy } of versions) {
       const clearance = { changedBy, clear: !busy.has(buildId), open: totalPins(busy.get(buildId) ?? []) };
-      clearances.set(buildId, clearance);
+      answers.set(buildId, clearance);
       if (clearance.clear) remembered.delete(buildId);
       else remembered.set(buildId, { ...clearance, askedAt });
     }
-  }
-
-  /** After a forced delete. It may fail: a pin that slips in is shown as stranded, like those before it. */
-  async dropPermits(buildIds: string[]): Promise<void> {
-    await this.#ask(buildIds).catch(() => {});
   }
 }

@@ -10,26 +10,30 @@ import { progressOf, type RolloutProgress } from "../../core/rollout/progress.ts
 import type { FleetRecord } from "../../core/stored/backup.ts";
 import { type Clock, systemClock } from "../../store/clock.ts";
 import { openDatabase } from "../../store/database.ts";
-import { addressIn } from "../alarm.ts";
-import { AllShards } from "../all-shards.ts";
+import { Alarm, addressIn } from "../alarm.ts";
 import { catchRefusal } from "../calls.ts";
 import type { Env } from "../env.ts";
-import { recordShardCount } from "../shard-count.ts";
 import { Cascades } from "./cascade.ts";
-import { type AskShards, ShardPoll } from "./clearances.ts";
-import { Coordinator, type Heartbeat, type HeartbeatReply } from "./coordinator.ts";
+import { Clearances } from "./clearances.ts";
+import { type ChangeRequest, Coordinator, type Heartbeat, type HeartbeatReply } from "./coordinator.ts";
 import { exportFleet, type FleetPage } from "./fleet-backup.ts";
-import { Lookout } from "./webhook-feed.ts";
-import { type ChangeRequest, Writer } from "./writer.ts";
+import type { Host } from "./host.ts";
+import { Reader } from "./reader.ts";
+import { StrandedWatch } from "./stranded-watch.ts";
+import { WebhookFeed } from "./webhook-feed.ts";
 
 const SHARD_COUNT = "shardCount";
 
-interface Parts {
-  writer: Writer;
-  coordinator: Coordinator;
-  cascades: Cascades;
-  lookout: Lookout;
+function assemble(host: Host) {
+  const reader = new Reader(host);
+  const clearances = new Clearances(host, reader);
+  const strandedWatch = new StrandedWatch(host, reader, clearances);
+  const coordinator = new Coordinator(host, reader, clearances, strandedWatch);
+  const webhookFeed = new WebhookFeed(host, reader, coordinator, strandedWatch);
+  return { reader, strandedWatch, coordinator, webhookFeed, cascades: new Cascades(host, reader, coordinator) };
 }
+
+type Parts = ReturnType<typeof assemble>;
 
 /** The only writer of one deployment. Old and new code call each other during a deploy, so its methods only ever grow. */
 export class DeploymentObject extends DurableObject<Env> {
@@ -83,14 +87,14 @@ export class DeploymentObject extends DurableObject<Env> {
   permit(address: DeploymentAddress, buildId: string, deliberate: boolean): Promise<Refusable<boolean>> {
     return catchRefusal(async () => {
       const isGranted = await this.#at(address).permit(buildId, deliberate);
-      if (isGranted) await this.#partsAt(address).lookout.pinsChanged();
+      if (isGranted) await this.#partsAt(address).strandedWatch.pinsChanged();
       return isGranted;
     });
   }
 
   review(address: DeploymentAddress): Promise<Refusable<void>> {
     return catchRefusal(async () => {
-      await this.#partsAt(address).lookout.pinsChanged();
+      await this.#partsAt(address).strandedWatch.pinsChanged();
       await this.#at(address).review();
     });
   }
@@ -101,7 +105,7 @@ export class DeploymentObject extends DurableObject<Env> {
 
   importFleet(address: DeploymentAddress, records: FleetRecord[]): Promise<Refusable<void>> {
     return catchRefusal(async () => {
-      const fleet = await this.#partsAt(address).writer.openFleet();
+      const fleet = await this.#partsAt(address).reader.openFleet();
       for (const record of records) fleet.restore(record);
     });
   }
@@ -118,10 +122,10 @@ export class DeploymentObject extends DurableObject<Env> {
   override async alarm(): Promise<void> {
     const address = addressIn<DeploymentAddress>(this.ctx.storage);
     if (!address) return;
-    const { coordinator, cascades, lookout } = this.#partsAt(address);
+    const { coordinator, cascades, webhookFeed } = this.#partsAt(address);
     await coordinator.tick();
     await cascades.tick();
-    await lookout.tick();
+    await webhookFeed.tick();
   }
 
   #at(address: DeploymentAddress): Coordinator {
@@ -129,21 +133,15 @@ export class DeploymentObject extends DurableObject<Env> {
   }
 
   #partsAt(address: DeploymentAddress): Parts {
-    this.#parts ??= this.#assemble(address);
+    const [env, ctx, clock] = [this.env, this.ctx, this.#clock];
+    this.#parts ??= assemble({
+      address,
+      env,
+      ctx,
+      clock,
+      db: openDatabase(env.DB),
+      alarm: new Alarm(ctx.storage, clock, address),
+    });
     return this.#parts;
-  }
-
-  #assemble(address: DeploymentAddress): Parts {
-    const { namespace, deploymentName } = address;
-    const writer = new Writer(address, openDatabase(this.env.DB), this.ctx.storage, this.#clock);
-    writer.recoverShardCount = () => recordShardCount(this.env, namespace, this.#clock.now());
-    const askShards: AskShards = async (buildIds) => {
-      const shards = new AllShards(this.env, namespace, writer.shardCount);
-      return (await shards.ask((shard, at) => shard.clear(at, deploymentName, buildIds))).flat();
-    };
-    const coordinator = new Coordinator(writer, new ShardPoll(askShards, this.#clock), this.#clock);
-    const lookout = new Lookout(this.env, this.ctx, coordinator, writer, this.#clock);
-    coordinator.onPollersChanged = () => lookout.pollersChanged();
-    return { writer, coordinator, lookout, cascades: new Cascades(this.env, coordinator, writer) };
   }
 }

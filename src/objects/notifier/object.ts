@@ -37,7 +37,7 @@ export class WebhookNotifier extends DurableObject<Env> {
 
   /** The journal or the webhooks have changed, or will have within `delayMs`. */
   nudge(delayMs = 0): Promise<void> {
-    return this.#alarm.wakeBy(this.#clock.now() + delayMs);
+    return this.#alarm.wakeIn(delayMs);
   }
 
   /** Takes an event that no change records. */

@@ -9,7 +9,8 @@ import type { Execution } from "../../core/stored/execution.ts";
 import type { VersionId } from "../../core/stored/values.ts";
 import { quote } from "../../core/words.ts";
 import { asRefusal } from "../../store/database.ts";
-import { Need, type ShardConfig } from "./config.ts";
+import { Need } from "../on-demand.ts";
+import type { ShardConfig } from "./config.ts";
 import type { Permits } from "./permits.ts";
 import type { ShardStore } from "./store.ts";
 

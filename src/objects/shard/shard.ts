@@ -13,6 +13,7 @@ import type { Clock } from "../../store/clock.ts";
 import type { EdgeCache } from "../../store/edge-cache.ts";
 import type { Alarm } from "../alarm.ts";
 import { deploymentStub, type Env } from "../env.ts";
+import { settle } from "../on-demand.ts";
 import { Batch, type ShardCommand, type ShardResult } from "./batch.ts";
 import { closeDependants, tellWatchers } from "./cascade.ts";
 import { ShardConfig } from "./config.ts";
@@ -93,7 +94,7 @@ export class Shard {
       patch: { set: {}, unset: [] },
     } satisfies ShardCommand["command"];
     return this.#write((batch, config) =>
-      config.settle(() =>
+      settle(() =>
         store.transaction(() => {
           const earlier = dryRun ? undefined : store.findReceipt<Moved>(key);
           if (earlier) return earlier;
@@ -114,7 +115,7 @@ export class Shard {
     const execution = this.#store.find(id);
     if (!execution) throw notFound(id);
     const config = this.#config();
-    return { execution, options: await config.settle(() => executionOptions(config, execution)) };
+    return { execution, options: await settle(() => executionOptions(config, execution)) };
   }
 
   findOpen(ids: readonly string[]): Execution[] {
@@ -132,7 +133,7 @@ export class Shard {
   closeDependants(ties: readonly Tie[]): Promise<number> {
     const store = this.#store;
     return this.#write((batch, config) =>
-      config.settle(() => store.transaction(() => closeDependants(store, batch, config, ties))),
+      settle(() => store.transaction(() => closeDependants(store, batch, config, ties))),
     );
   }
 

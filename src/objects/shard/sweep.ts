@@ -1,5 +1,6 @@
 import { delayOf } from "../../core/executions/expiry.ts";
 import { closed } from "../../core/executions/step.ts";
+import { settle } from "../on-demand.ts";
 import type { ShardConfig } from "./config.ts";
 import type { ShardStore } from "./store.ts";
 
@@ -13,7 +14,7 @@ const LEAST_GAP_MS = 500;
 export async function sweep(store: ShardStore, config: ShardConfig): Promise<number> {
   const { now } = config;
   const delays = new Map<string, number>();
-  for (const { group } of store.timerGroups()) delays.set(group, await config.settle(() => delayOf(config, group)));
+  for (const { group } of store.timerGroups()) delays.set(group, await settle(() => delayOf(config, group)));
   // An old table may hold a time to live that has since been lifted.
   if (config.stale) throw new Error("The options are out of date");
 

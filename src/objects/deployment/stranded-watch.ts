@@ -1,0 +1,99 @@
+import { strandings, type Unserved, unservedKey } from "../../core/fleet/stranded.ts";
+import { PROPAGATION_MS } from "../../core/limits.ts";
+import { eventOfStranding } from "../../core/webhooks/events.ts";
+import { newStamp } from "../../store/journal.ts";
+import { AllShards } from "../all-shards.ts";
+import { inTime } from "../calls.ts";
+import { notifierStub } from "../env.ts";
+import type { Clearances } from "./clearances.ts";
+import type { Host } from "./host.ts";
+import type { Reader } from "./reader.ts";
+
+/** Stored only while some webhook wants to hear of this deployment's stranded work. */
+interface Watch {
+  /** The `unservedKey` of the lanes that the shards last answered for, or `null` if they must be asked again. */
+  outline: string | null;
+  askAgainAt: number;
+  /** By build id. An episode lasts while the build has stranded work, and is announced once. */
+  episodes: Map<string, { id: string; told: boolean }>;
+}
+
+const WATCH = "watch";
+const NEVER = Number.POSITIVE_INFINITY;
+/** A shard that holds pins to a build may add one on a queue with no poller without telling us, so it is asked this often. */
+const UNSEEN_PINS_MS = 10 * 60 * 1000;
+
+/** Announces executions that are pinned to a build with no live poller. */
+export class StrandedWatch {
+  readonly #host: Host;
+  readonly #reader: Reader;
+  readonly #clearances: Clearances;
+  /** A rise while the shards are being asked means that their answer may be out of date. */
+  #pinChanges = 0;
+
+  constructor(host: Host, reader: Reader, clearances: Clearances) {
+    this.#host = host;
+    this.#reader = reader;
+    this.#clearances = clearances;
+  }
+
+  setWanted(isWanted: boolean): void {
+    if (isWanted && !this.#watch) this.#save({ outline: null, askAgainAt: NEVER, episodes: new Map() });
+    if (!isWanted && this.#watch) this.#host.ctx.storage.kv.delete(WATCH);
+  }
+
+  /** A poller came, returned or left. */
+  async pollersChanged(): Promise<void> {
+    if (this.#watch) await this.#host.alarm.wakeIn(0);
+  }
+
+  /** A shard is about to take its first pin to a build, or has lost its last. */
+  async pinsChanged(): Promise<void> {
+    this.#pinChanges++;
+    const watch = this.#watch;
+    if (!watch || watch.outline === unservedKey([])) return;
+    this.#save({ ...watch, outline: null });
+    await this.#host.alarm.wakeIn(PROPAGATION_MS);
+  }
+
+  async announceNew(unserved: Unserved[]): Promise<void> {
+    const { env, address, clock, alarm } = this.#host;
+    const [watch, pinChanges, outline] = [this.#watch, this.#pinChanges, unservedKey(unserved)];
+    // With no shards yet the outline stays null, so the namespace's first pin sets the alarm.
+    if (!watch || this.#reader.shardCount === null) return;
+    if (watch.outline === outline && clock.now() < watch.askAgainAt) return alarm.wakeBy(watch.askAgainAt);
+
+    const { busy, counts } = await inTime(clock, this.#askShards(unserved));
+    const episodes: Watch["episodes"] = new Map();
+    for (const stranding of strandings(address.deploymentName, unserved, counts)) {
+      const episode = watch.episodes.get(stranding.buildId) ?? { id: newStamp(), told: false };
+      episodes.set(stranding.buildId, episode);
+      if (episode.told) continue;
+      // The id is stored first, so that a repeat after a crash is the same message.
+      watch.episodes.set(stranding.buildId, episode);
+      this.#save({ ...watch, outline: null });
+      await inTime(clock, notifierStub(env).announce(episode.id, eventOfStranding(address, stranding, clock.now())));
+      episode.told = true;
+    }
+    const askAgainAt = busy.some(({ buildId }) => !episodes.has(buildId)) ? clock.now() + UNSEEN_PINS_MS : NEVER;
+    const isCurrent = pinChanges === this.#pinChanges;
+    this.#save({ outline: isCurrent ? outline : null, askAgainAt, episodes });
+    await (isCurrent ? alarm.wakeBy(askAgainAt) : alarm.wakeIn(PROPAGATION_MS));
+  }
+
+  /** Asking for clearance also subscribes us: an empty shard must ask before it pins, and a busy one tells of its last pin. */
+  async #askShards(unserved: Unserved[]) {
+    const { namespace, deploymentName } = this.#host.address;
+    const busy = unserved.length > 0 ? await this.#clearances.askShards(unserved.map(({ buildId }) => buildId)) : [];
+    const shards = new AllShards(this.#host.env, namespace, this.#reader.shardCount);
+    return { busy, counts: busy.length > 0 ? await shards.countPins({ deploymentName }) : [] };
+  }
+
+  get #watch(): Watch | undefined {
+    return this.#host.ctx.storage.kv.get<Watch>(WATCH);
+  }
+
+  #save(watch: Watch): void {
+    this.#host.ctx.storage.kv.put(WATCH, watch);
+  }
+}
