@@ -1,9 +1,10 @@
 import type { PendingChange, WireChange } from "../client/index.ts";
+import { percent, tellChange } from "../contract/wording.ts";
+import { roughly } from "../core/duration.ts";
+import { isActive } from "../core/rollout/rollout.ts";
 import type { Split } from "../core/routing/split.ts";
 import { listSome, nameBuild, quote } from "../core/words.ts";
-import { roughly } from "./duration.ts";
-import { isActive, STATE_WORDS, tellGuard, tellSteps } from "./rollout/words.ts";
-import { percent, shortName, tellSplit } from "./words.ts";
+import { STATE_WORDS, tellGuard, tellSteps } from "./rollout/words.ts";
 
 export type Proposed = PendingChange["proposed"];
 type Unknown = { unknown: string[] };
@@ -66,66 +67,6 @@ export function tellPending({ proposed, awaits, identity, note, expireTime }: Pe
 export const tellAuthor = ({ identity, keyName }: WireChange): string =>
   `${identity || "-"}${keyName ? ` (key ${keyName})` : ""}`;
 
-function headline({ kind, buildId, buildIds, taskQueue, after, upserted, removed, rollout }: WireChange): string {
-  const builds = (buildIds ?? (buildId === undefined ? [] : [buildId])).map(nameBuild);
-  const which = listSome(builds);
-  const ofBuild = `the rollout of ${rollout ? nameBuild(rollout.buildId) : which}`;
-  switch (kind) {
-    case "CREATE_DEPLOYMENT":
-      return "created the deployment";
-    case "DELETE_DEPLOYMENT":
-      return `deleted the deployment${which && `, with ${which}`}`;
-    case "CREATE_VERSION":
-      return `created ${which}`;
-    case "DELETE_VERSION":
-      return `deleted ${which}`;
-    case "REGISTER_QUEUE":
-      return `${which} began to poll ${taskQueue ? `${shortName(taskQueue.type)} queue ${quote(taskQueue.name)}` : "a queue"}`;
-    case "SET_CURRENT":
-    case "SET_RAMP":
-      return "changed routing";
-    case "APPLY":
-      return `applied a manifest${rollout && isActive(rollout) ? `, which started ${ofBuild}` : ""}`;
-    case "ROLLBACK":
-      if (rollout?.state === "ABORTED") return `aborted ${ofBuild}`;
-      return rollout?.state === "ROLLED_BACK" ? `rolled back ${ofBuild}` : "rolled back";
-    case "ROLLOUT_START":
-      return `started ${ofBuild}`;
-    case "ROLLOUT_STEP":
-      return `took the next step in ${ofBuild}`;
-    case "ROLLOUT_PAUSE":
-      return `paused ${ofBuild}`;
-    case "ROLLOUT_RESUME":
-      return `resumed ${ofBuild}`;
-    case "ROLLOUT_SUSPECT":
-      return `held ${ofBuild} over its failures`;
-    case "ROLLOUT_CLEAR":
-      return `let ${ofBuild} go on`;
-    case "ROLLOUT_COMPLETE":
-      return `completed ${ofBuild}`;
-    case "ROLLOUT_SUPERSEDE":
-      return `superseded ${ofBuild}`;
-    case "DEFER":
-      return "stored a deferred change";
-    case "DROP_DEFERRED":
-      return "dropped the deferred change";
-    case "FINISH_CASCADE":
-      return "finished deleting its dependants";
-    case "SET_MANAGER":
-      return after.manager ? `made ${quote(after.manager)} the manager` : "cleared the manager";
-    case "UPDATE_METADATA":
-      return `changed the metadata of ${which} (${listSome([...(upserted ?? []), ...(removed ?? [])].map(quote))})`;
-    case "SET_OPTIONS":
-      return `set options${which && ` of ${which}`}`;
-    case "DRAINING":
-      return `${which} is draining`;
-    case "DRAINED":
-      return `${which} has drained`;
-    default:
-      return `${kind.toLowerCase().replaceAll("_", " ")}${which && ` (${which})`}`;
-  }
-}
-
 export function tellHistory(change: WireChange): string {
   const { kind, before, after, note, rollout, evidence, waived = [], dependants = [] } = change;
   const endsInPassing =
@@ -143,7 +84,5 @@ export function tellHistory(change: WireChange): string {
     ...(dependants.length > 0 ? [`dependants ${listSome(dependants.map(quote))}`] : []),
     ...(waived.length > 0 ? [`guards waived by ${waived.join(", ")}`] : []),
   ];
-  return headline(change) + (facts.length > 0 ? `: ${facts.join("; ")}` : "") + proof;
+  return tellChange(change) + (facts.length > 0 ? `: ${facts.join("; ")}` : "") + proof;
 }
-
-export const tellEarlierSplit = (split: Split): string => tellSplit(split).replace(" goes ", " went ");

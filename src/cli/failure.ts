@@ -9,6 +9,8 @@ import {
   RefusedError,
   UnavailableError,
 } from "../client/index.ts";
+import { nameField } from "../contract/wording.ts";
+import { type RemedyWords, tellRefusal, type Waiver } from "../core/remedy.ts";
 import { CliError, ExitCode, messageOf } from "./errors.ts";
 
 /** What `--json` prints under `error`. */
@@ -29,37 +31,47 @@ const REASON_OF_EXIT: Partial<Record<ExitCode, string>> = {
   [ExitCode.unreachable]: "UNREACHABLE",
 };
 
-/** The server's words for the way out, and ours. */
-const FLAG_WORDS = new Map([
-  ["leave out requireLivePollers (--allow-no-pollers)", "pass --allow-no-pollers"],
-  ["set allowNoPollers", "pass --allow-no-pollers"],
-  ["allowNoPollers", "--allow-no-pollers"],
-  ["set ignoreMissingTaskQueues", "pass --ignore-missing-task-queues"],
-  ["ignoreMissingTaskQueues", "--ignore-missing-task-queues"],
-  ["set skipDrainage", "pass --skip-drainage"],
-  ["skipDrainage", "--skip-drainage"],
-  ["set deferralAllowed", "pass --allow-deferred"],
-  ["deferralAllowed", "--allow-deferred"],
-  ["set releaseHold", "pass --release-hold"],
-  ["releaseHold", "--release-hold"],
-  ["set allVersions", "pass --all-versions"],
-  ["allVersions", "--all-versions"],
-  ["Apply again", 'Run "rampline apply" again'],
-  ["Plan again", 'Run "rampline plan" again'],
-  ["Send it to its own namespace", "Correct --namespace or RAMPLINE_NAMESPACE, or give neither"],
-  ["Apply it there", "Correct --namespace or RAMPLINE_NAMESPACE, or give neither"],
+const WAIVER_FLAGS: Record<Waiver, string> = {
+  allowNoPollers: "--allow-no-pollers",
+  requireLivePollers: "--allow-no-pollers",
+  ignoreMissingTaskQueues: "--ignore-missing-task-queues",
+  skipDrainage: "--skip-drainage",
+  allVersions: "--all-versions",
+  deferralAllowed: "--allow-deferred",
+  releaseHold: "--release-hold",
+};
+
+export const COMMAND_WORDS: RemedyWords = {
+  actions: {
+    APPLY_AGAIN: 'Run "rampline apply" again to finish',
+    PLAN_AGAIN: 'Run "rampline plan" again',
+    READ_AGAIN: 'Read "rampline status --json" again, and retry with the new --conflict-token',
+    FREE_A_VERSION: "Let one drain and stop its workers, or delete one with --skip-drainage",
+    USE_NAMESPACE: "Correct --namespace or RAMPLINE_NAMESPACE, or give neither",
+    USE_MANAGER_IDENTITY: "Pass that --identity, or take over with the API's set-manager",
+    USE_ANOTHER_TOKEN: "Set --token or RAMPLINE_TOKEN to an API key or the admin token",
+    CHECK_URL: "Check --url or RAMPLINE_URL, and that the server is up",
+  },
+  waive: (waiver) => WAIVER_FLAGS[waiver] && `pass ${WAIVER_FLAGS[waiver]}`,
+};
+
+/** The request fields that a flag fills, and that only the server checks. */
+const FIELD_FLAGS = new Map<unknown, string>([
+  ["note", "--note"],
+  ["identity", "--identity"],
+  ["salt", "--salt"],
+  ["at", "--at"],
   ["conflictToken", "--conflict-token"],
-  ["Describe it again", 'Read "rampline status --json" again'],
-  ["Use that identity, or take over with set-manager", "Pass that --identity, or take over with the API's set-manager"],
-  ["Check RAMPLINE_URL", "Check --url or RAMPLINE_URL"],
-  ["Set RAMPLINE_TOKEN", "Set --token or RAMPLINE_TOKEN"],
+  ["variables", "--var"],
+  ["setVersions", "--set-version"],
 ]);
 
-// Quoted text comes first: it is a user's, and is left alone.
-const QUOTE_OR_FIELD = new RegExp(
-  [/"(?:[^"\\]|\\.)*"/.source, ...[...FLAG_WORDS.keys()].map((words) => words.replace(/[()]/g, "\\$&"))].join("|"),
-  "g",
-);
+/** What is wrong with a flag's value, if that is why a request was refused. */
+function flagProblem({ remedy: [first] }: RamplineError): string | undefined {
+  const [field, ...inside] = first?.path ?? [];
+  const flag = FIELD_FLAGS.get(field);
+  return flag && `${flag}${inside.length > 0 ? ` ${nameField(inside)}` : ""} ${first?.fault}.`;
+}
 
 const HINTS: Partial<Record<ErrorReason, string>> = {
   UNAUTHENTICATED: "The token comes from --token or RAMPLINE_TOKEN.",
@@ -69,15 +81,9 @@ const HINTS: Partial<Record<ErrorReason, string>> = {
   TIMED_OUT: "A change may still have taken effect.",
 };
 
-export const inFlagWords = (message: string): string =>
-  message
-    .replace(QUOTE_OR_FIELD, (words) => FLAG_WORDS.get(words) ?? words)
-    .replace(/^(note|identity|salt|at)\b/, "--$1")
-    .replace(/^variables\b/, "--var");
-
-function inFlags({ message, reason }: RamplineError): string {
-  const reworded = inFlagWords(message);
-  return HINTS[reason] ? `${reworded} ${HINTS[reason]}` : reworded;
+function inCommandWords(error: RamplineError): string {
+  const told = tellRefusal(flagProblem(error) ?? error.problem, error.remedy, COMMAND_WORDS);
+  return HINTS[error.reason] ? `${told} ${HINTS[error.reason]}` : told;
 }
 
 function exitCodeOf(error: RamplineError): ExitCode {
@@ -89,19 +95,21 @@ function exitCodeOf(error: RamplineError): ExitCode {
 }
 
 function usageMessage({ code, message }: CommanderError): string {
-  return code === "commander.help" ? "Name one of the commands above." : message.replace(/^error: /, "");
+  return code === "commander.help" ? "Name one of the commands above." : message.replace("error: ", "");
 }
 
 export function failureOf(error: unknown): Failure {
   if (error instanceof RamplineError) {
     const details = Object.keys(error.details).length > 0 ? error.details : undefined;
-    return { message: inFlags(error), reason: error.reason, exitCode: exitCodeOf(error), details };
+    return { message: inCommandWords(error), reason: error.reason, exitCode: exitCodeOf(error), details };
   }
   const cause = error instanceof CommanderError ? new CliError(ExitCode.usage, usageMessage(error)) : error;
   const exitCode = cause instanceof CliError ? cause.exitCode : ExitCode.unexpected;
   const message = messageOf(cause)
-    .trim()
-    .replace(/\s+/g, (spaces) => (/[\r\n]/.test(spaces) ? " " : spaces));
+    .split(/[\r\n]/)
+    .map((line) => line.trim())
+    .filter(Boolean)
+    .join(" ");
   const details = cause instanceof CliError ? cause.details : undefined;
   return { message, reason: REASON_OF_EXIT[exitCode] ?? "UNEXPECTED", exitCode, details };
 }

@@ -1,10 +1,19 @@
-import { BEHAVIORS, OPTION_KEYS, type OptionKey, type Options, type OptionValues, perOption } from "../core/options.ts";
+import { shortName } from "../contract/spellings.ts";
+import { spellDuration } from "../core/duration.ts";
+import {
+  BEHAVIORS,
+  OPTION_KEYS,
+  OPTIONS,
+  type OptionKey,
+  type Options,
+  type OptionValues,
+  perOption,
+} from "../core/options.ts";
 import { quote } from "../core/words.ts";
-import { parseDuration, spellDuration } from "./duration.ts";
+import { parseDuration } from "./duration.ts";
 import { badUsage } from "./errors.ts";
 import type { Column } from "./terminal/table.ts";
 import { oneOf, parseAs, parseDeployment } from "./values.ts";
-import { shortName } from "./words.ts";
 
 const PARSERS: { [Key in OptionKey]: (text: string) => OptionValues[Key] } = perOption({
   flag: () => (text: string) => oneOf(["true", "false"])(text) === "true",
@@ -33,9 +42,10 @@ export function parseOptions(pairs: readonly string[]): Options {
 export type OptionRow = [key: string, { value: string | number | boolean | null; from: string }];
 
 export function spellOption([key, { value }]: OptionRow): string {
-  if (value === null) return key.endsWith("Seconds") ? "never" : "none";
+  const kind = Object.entries(OPTIONS).find(([name]) => name === key)?.[1].kind;
+  if (value === null) return kind === "seconds" ? "never" : "none";
   if (typeof value === "number") return `${value} (${spellDuration(value * 1000)})`;
-  return key === "defaultBehavior" ? shortName(String(value)) : String(value);
+  return kind === "behavior" ? shortName(String(value)) : String(value);
 }
 
 export const OPTION_COLUMNS: Column<OptionRow>[] = [

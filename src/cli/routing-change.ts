@@ -1,10 +1,10 @@
 import type { DeploymentAnswer, DeploymentHandle, RoutingChangeAnswer, RoutingOptions } from "../client/index.ts";
+import { tellSplit } from "../contract/wording.ts";
 import type { Split } from "../core/routing/split.ts";
 import { quote } from "../core/words.ts";
 import { addChange, type addCommand, type ChangeFlags, connect, unlessMissing } from "./command.ts";
 import { output } from "./terminal/output.ts";
 import { parseText } from "./values.ts";
-import { tellSplit } from "./words.ts";
 
 export interface RoutingFlags extends ChangeFlags {
   allowNoPollers?: true;
@@ -47,7 +47,7 @@ function tellChange(name: string, before: Split, after: Split, changed: boolean,
   if (!changed) return `${quote(name)} is already so: ${now}. Nothing changed.`;
   const was = tellSplit(before);
   const earlier =
-    was === now ? "The ramp's salt or the current build differs" : `Before, ${was}`.replace(" goes ", " went ");
+    was === now ? "The ramp's salt or the current build differs" : `Before, ${tellSplit(before, "went to")}`;
   return dryRun
     ? `Dry run: ${quote(name)} would change so that ${now}. Nothing changed: ${was}.`
     : `Changed ${quote(name)}: ${now}. ${earlier}.`;

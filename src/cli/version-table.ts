@@ -1,8 +1,10 @@
 import type { BuildStatus, StatusAnswer } from "../client/index.ts";
-import { roughly } from "./duration.ts";
+import { hasStatus, shortName } from "../contract/spellings.ts";
+import { percent } from "../contract/wording.ts";
+import { roughly } from "../core/duration.ts";
 import { type Column, table } from "./terminal/table.ts";
 import type { Colour } from "./terminal/text.ts";
-import { percent, shortName, UNVERSIONED } from "./words.ts";
+import { UNVERSIONED } from "./words.ts";
 
 type Row = Pick<BuildStatus, "buildId" | "status" | "share" | "pollers" | "backlog"> & Partial<BuildStatus>;
 
@@ -10,7 +12,7 @@ const STATUS_COLOURS: Record<string, Colour> = { current: "green", ramping: "yel
 
 export const CURRENT_MARK: Column<Row> = {
   title: "",
-  cell: (row) => (shortName(row.status) === "current" ? "<- current" : ""),
+  cell: (row) => (hasStatus(row, "CURRENT") ? "<- current" : ""),
 };
 
 const safety = ({ safeToStop }: Row): string => (safeToStop === undefined ? "-" : safeToStop ? "yes" : "no");

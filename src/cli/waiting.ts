@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Option } from "commander";
 import { type CallOptions, UnavailableError } from "../client/index.ts";
+import { roughly, spellDuration } from "../core/duration.ts";
 import { REQUEST_TIMEOUT_MS } from "./command.ts";
-import { parseDuration, roughly, spellDuration } from "./duration.ts";
+import { parseDuration } from "./duration.ts";
 import { CliError, ExitCode } from "./errors.ts";
 import { output } from "./terminal/output.ts";
 import { canRedraw, drawBar, eraseBar } from "./terminal/progress-bar.ts";

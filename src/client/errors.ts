@@ -1,5 +1,6 @@
 import type { ErrorAnswer } from "../contract/common.ts";
 import { GRPC, type Reason } from "../core/refusal.ts";
+import { type Remedy, tellRefusal } from "../core/remedy.ts";
 
 /** The server's reasons, and those that only a client can have. */
 export type ErrorReason = Reason | "UNREACHABLE" | "TIMED_OUT" | "STALE_TABLE" | "CLOSED";
@@ -11,11 +12,15 @@ export class RamplineError extends Error {
   readonly code: number;
   /** Whatever else the server said, such as what an apply did before it stopped. */
   details: object = {};
+  /** The message in parts, for a caller that has its own words: what is wrong, and all that must be done about it. */
+  problem: string;
+  remedy: Remedy[] = [];
 
   constructor(reason: ErrorReason, code: number, message: string, options?: ErrorOptions) {
     super(message, options);
     this.reason = reason;
     this.code = code;
+    this.problem = message;
   }
 }
 
@@ -48,6 +53,10 @@ export class UnavailableError extends RamplineError {
   override readonly name = "UnavailableError";
 }
 
+export function withRemedy<Failure extends RamplineError>(error: Failure, remedy: Remedy): Failure {
+  return Object.assign(error, { remedy: [remedy], message: tellRefusal(error.problem, [remedy]) });
+}
+
 export const invalid = (message: string): InvalidRequestError =>
   new InvalidRequestError("INVALID_ARGUMENT", GRPC.INVALID_ARGUMENT, message);
 
@@ -74,8 +83,14 @@ const CLASS_OF_REASON: Partial<Record<Reason, typeof RamplineError>> = {
   TOO_LARGE: InvalidRequestError,
 };
 
-export function errorOf({ reason, code, message, ...details }: ErrorAnswer): RamplineError {
+export function errorOf({
+  reason,
+  code,
+  message,
+  problem = message,
+  remedy = [],
+  ...details
+}: ErrorAnswer): RamplineError {
   const error = new (CLASS_OF_REASON[reason] ?? CLASS_OF_CODE[code] ?? RamplineError)(reason, code, message);
-  error.details = details;
-  return error;
+  return Object.assign(error, { details, problem, remedy });
 }

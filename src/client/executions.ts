@@ -8,6 +8,7 @@ import type {
   StartBatchAnswer,
   UpdateAnswer,
 } from "../contract/execution.ts";
+import { BEHAVIOR } from "../contract/spellings.ts";
 import { sameVersion } from "../core/deployment/deployment.ts";
 import type { Behavior, OptionKey, Options } from "../core/options.ts";
 import type { QueueType } from "../core/routing/task-queue.ts";
@@ -159,7 +160,7 @@ export class Executions {
   #remember(executionId: string, queues: NextTask[], route: ExecutionRouteAnswer): void {
     const known = [...(this.#lastRoutes.get(executionId) ?? [])].filter(([, { epoch }]) => epoch === route.epoch);
     this.#lastRoutes.delete(executionId);
-    if (route.behavior !== "VERSIONING_BEHAVIOR_PINNED") return;
+    if (route.behavior !== BEHAVIOR.spell("pinned")) return;
     const routes = new Map(known);
     for (const queue of queues) routes.set(queueOf(queue), route);
     this.#lastRoutes.set(executionId, routes);

@@ -9,6 +9,7 @@ export type { SeriesAnswer } from "../contract/series.ts";
 export type { BuildStatus, StatusAnswer } from "../contract/status.ts";
 export type { VersionAnswer } from "../contract/version.ts";
 export type { Behavior, Options } from "../core/options.ts";
+export type { Remedy } from "../core/remedy.ts";
 export type { Role } from "../core/roles.ts";
 export { laneOf } from "../core/routing/lane.ts";
 export type { QueueType } from "../core/routing/task-queue.ts";

@@ -1,4 +1,5 @@
 import type { PollAnswer, WireLane } from "../contract/routing.ts";
+import { hasStatus } from "../contract/spellings.ts";
 import { versionId } from "../core/deployment/deployment.ts";
 import { PROPAGATION_MS } from "../core/limits.ts";
 import { laneOf } from "../core/routing/lane.ts";
@@ -36,7 +37,7 @@ const LEAVE_MS = 3000;
 const isEmpty = (count: LaneCount | undefined): boolean =>
   typeof count === "object" ? Object.values(count).every((part) => !part) : !count;
 
-const isDraining = ({ status }: WireLane): boolean => status.endsWith("_DRAINING");
+const isDraining = (lane: WireLane): boolean => hasStatus(lane, "DRAINING");
 
 /** Registers a worker, reports on its deployment's lanes, and leaves when closed. */
 export class Poller {

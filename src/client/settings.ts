@@ -1,6 +1,6 @@
 import { type Check, namespaceProblem } from "../core/names.ts";
 import { quote } from "../core/words.ts";
-import { invalid } from "./errors.ts";
+import { invalid, withRemedy } from "./errors.ts";
 
 export interface RamplineOptions {
   /** Defaults to `RAMPLINE_URL`, then to `http://127.0.0.1:8787`. */
@@ -43,7 +43,10 @@ function baseUrl(text: string): string {
 }
 
 function checkedToken(token: string): string {
-  if (token === "") throw invalid("There is no token. Set RAMPLINE_TOKEN to an API key or the admin token.");
+  if (token === "") {
+    const advice = "Set RAMPLINE_TOKEN to an API key or the admin token";
+    throw withRemedy(invalid("There is no token."), { action: "USE_ANOTHER_TOKEN", advice });
+  }
   if (/[^ -~]/.test(token)) throw invalid("The token holds a character that no token has. Copy it again.");
   return token;
 }

@@ -1,5 +1,5 @@
 import type { ErrorAnswer } from "../contract/common.ts";
-import { errorOf, invalid, UnavailableError, unavailable } from "./errors.ts";
+import { errorOf, invalid, UnavailableError, unavailable, withRemedy } from "./errors.ts";
 import type { Settings } from "./settings.ts";
 import { backoffMs, sleep } from "./timing.ts";
 
@@ -24,6 +24,12 @@ type Method = "GET" | "POST" | "DELETE";
 type Fields<Known> = Known | (Known & Record<string, unknown>);
 
 const LONGEST_BACKOFF_MS = 5000;
+
+const unreachable = (problem: string, cause?: unknown): UnavailableError =>
+  withRemedy(unavailable("UNREACHABLE", problem, cause), {
+    action: "CHECK_URL",
+    advice: "Check RAMPLINE_URL, and that the server is up",
+  });
 
 const isErrorAnswer = (body: unknown): body is ErrorAnswer =>
   typeof body === "object" && body !== null && "reason" in body && "code" in body && "message" in body;
@@ -103,10 +109,7 @@ export class Transport {
     }
     if (status === 200 && typeof body === "object" && body !== null) return body;
     if (isErrorAnswer(body)) throw errorOf(body);
-    throw unavailable(
-      "UNREACHABLE",
-      `${this.#settings.url} answered ${status}, but not as Rampline does. Check RAMPLINE_URL.`,
-    );
+    throw unreachable(`${this.#settings.url} answered ${status}, but not as Rampline does.`);
   }
 
   async #exchange(
@@ -130,11 +133,7 @@ export class Transport {
       signal?.throwIfAborted();
       if (attempt.signal.aborted)
         throw unavailable("TIMED_OUT", `${url} did not answer within ${timeoutMs} ms. Check that the server is up.`);
-      throw unavailable(
-        "UNREACHABLE",
-        `Cannot reach ${url} (${causeOf(error)}). Check RAMPLINE_URL, and that the server is up.`,
-        error,
-      );
+      throw unreachable(`Cannot reach ${url} (${causeOf(error)}).`, error);
     } finally {
       clearTimeout(timer);
       signal?.removeEventListener("abort", abort);

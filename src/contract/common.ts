@@ -1,12 +1,32 @@
 import { z } from "zod";
 import { REASONS, type Reason } from "../core/refusal.ts";
+import { REMEDY_ACTIONS, type Remedy, WAIVERS } from "../core/remedy.ts";
 
 const isReason = (text: string): text is Reason => Object.hasOwn(REASONS, text);
+
+const WireRemedy = z.object({
+  action: z.enum(REMEDY_ACTIONS),
+  advice: z.string().optional().meta({ description: "The action in words, unless problem says it." }),
+  waiver: z.enum(WAIVERS).optional().meta({ description: "The request field that switches this guard off." }),
+  buildId: z.string().optional(),
+  path: z
+    .array(z.union([z.string(), z.number()]))
+    .optional()
+    .meta({ description: "The field to correct." }),
+  fault: z.string().optional().meta({ description: "What is wrong with that field." }),
+}) satisfies z.ZodType<Remedy>;
+
+/** A message in parts, for a caller that has its own words. Answers of earlier releases lack them. */
+export const MESSAGE_PARTS = {
+  problem: z.string().optional().meta({ description: "The message, without the advice of its remedy." }),
+  remedy: z.array(WireRemedy).optional().meta({ description: "All that must be done for the request to succeed." }),
+};
 
 export const ErrorAnswer = z.object({
   code: z.int().meta({ description: "A gRPC status code." }),
   message: z.string().meta({ description: "Names the blocker and the way out." }),
   reason: z.enum(Object.keys(REASONS).filter(isReason)),
+  ...MESSAGE_PARTS,
 });
 export type ErrorAnswer = z.infer<typeof ErrorAnswer>;
 

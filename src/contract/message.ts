@@ -5,6 +5,16 @@ export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (lette
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
+function faultOf(issue: z.core.$ZodRawIssue): string {
+  if (issue.code === "invalid_value") return `must be one of ${issue.values.join(", ")}`;
+  if (issue.code !== "invalid_type") return "is not valid; see /openapi.json";
+  if (issue.input === undefined) return "is required";
+  return `must be ${/^[aeiou]/.test(issue.expected) ? "an" : "a"} ${issue.expected}`;
+}
+
+/** Has a parse word each issue so that it can follow the name of its field. */
+export const IN_OUR_WORDS = { error: faultOf };
+
 /**
  * An object as Temporal's JSON has it: a field may be spelt in snake_case, and `null` means absent
  * unless the field gives it a meaning. Any other field is refused.
@@ -48,7 +58,7 @@ export function pairs<Key, Value>(key: z.ZodType<Key>, value: z.ZodType<Value>, 
     .refine(isObject, "must be an object")
     .transform((object, context) =>
       Object.entries(object ?? {}).flatMap(([name, item]): [Key, Value][] => {
-        const [parsedKey, parsedValue] = [key.safeParse(name), value.safeParse(item)];
+        const [parsedKey, parsedValue] = [key.safeParse(name, IN_OUR_WORDS), value.safeParse(item, IN_OUR_WORDS)];
         if (parsedKey.success && parsedValue.success) return [[parsedKey.data, parsedValue.data]];
         const [issue] = (parsedKey.error ?? parsedValue.error)?.issues ?? [];
         if (issue) context.addIssue({ ...issue, path: [name, ...issue.path] });

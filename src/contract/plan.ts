@@ -3,7 +3,7 @@ import { pendingOf } from "../core/deployment/desired-state.ts";
 import { DEFERRAL_REASONS } from "../core/manifest/planning.ts";
 import type { Deferred } from "../core/stored/deployment.ts";
 import type { RolloutRequest } from "../core/stored/rollout.ts";
-import { Time, WireQueue } from "./common.ts";
+import { MESSAGE_PARTS, Time, WireQueue } from "./common.ts";
 import { WireChange } from "./history.ts";
 import { WireRollout } from "./rollout.ts";
 import { spellTime } from "./spellings.ts";
@@ -78,7 +78,9 @@ export type DeferredEntry = z.infer<typeof DeferredEntry>;
 export const ApplyAnswer = z.object({
   changes: z.array(PlannedChange),
   deferred: z.array(DeferredEntry),
-  held: z.array(z.object({ deployment: z.string(), reason: z.literal("ROLLED_BACK"), message: z.string() })),
+  held: z.array(
+    z.object({ deployment: z.string(), reason: z.literal("ROLLED_BACK"), message: z.string(), ...MESSAGE_PARTS }),
+  ),
   dryRun: z.literal(true).optional(),
 });
 export type ApplyAnswer = z.infer<typeof ApplyAnswer>;

@@ -2,6 +2,7 @@ import { VERSION_STATUSES } from "../core/deployment/deployment.ts";
 import { buildIdProblem, deploymentNameProblem } from "../core/names.ts";
 import { BEHAVIORS } from "../core/options.ts";
 import { Refusal } from "../core/refusal.ts";
+import type { LaneStatus } from "../core/routing/queue-lanes.ts";
 import { QUEUE_TYPES } from "../core/routing/task-queue.ts";
 import type { VersionId } from "../core/stored/values.ts";
 import { quote } from "../core/words.ts";
@@ -36,6 +37,13 @@ export const VERSIONING_MODE = wireEnum("WORKER_VERSIONING_MODE_", ["unversioned
 export const VERSION_STATUS = wireEnum("WORKER_DEPLOYMENT_VERSION_STATUS_", [...VERSION_STATUSES, "DELETED"]);
 export const BEHAVIOR = wireEnum("VERSIONING_BEHAVIOR_", BEHAVIORS);
 export const DRAINAGE_STATUS = wireEnum("VERSION_DRAINAGE_STATUS_", ["DRAINING", "DRAINED"]);
+
+export const hasStatus = ({ status }: { status: string }, ...statuses: LaneStatus[]): boolean =>
+  statuses.some((one) => status === VERSION_STATUS.spell(one));
+
+/** What people are shown of one of Temporal's names: `VERSIONING_BEHAVIOR_AUTO_UPGRADE` is `auto_upgrade`. */
+export const shortName = (name: string): string =>
+  (VERSION_STATUS.parse(name) ?? QUEUE_TYPE.parse(name) ?? BEHAVIOR.parse(name) ?? name).toLowerCase();
 
 export const spellVersion = (version: VersionId | null): string =>
   version === null ? UNVERSIONED : `${version.deploymentName}.${version.buildId}`;

@@ -18,13 +18,18 @@ export function readDuration(text: string): number | undefined {
   return isAllRead && ms <= Number.MAX_SAFE_INTEGER ? Math.round(ms) : undefined;
 }
 
-/** Exact, unless `mostUnits` cuts it short: 1 turns 3h20m5s into 3h. */
-export function spellDuration(ms: number, mostUnits = UNIT_MS.size): string {
+export function spellDuration(ms: number, separator = ""): string {
   let left = Math.max(0, Math.round(ms));
   const parts = [...UNIT_MS].flatMap(([unit, size]) => {
     const count = Math.floor(left / size);
     left -= count * size;
     return count > 0 ? [`${count}${unit}`] : [];
   });
-  return parts.slice(0, mostUnits).join("") || "0s";
+  return parts.join(separator) || "0s";
+}
+
+/** A span as a person would say it: in its largest units, and whole seconds at the finest. 3h20m5s is 3h20m. */
+export function roughly(ms: number, units = 2, separator = ""): string {
+  const finest = Math.max(1000, [...UNIT_MS.values()].filter((size) => size <= ms)[units - 1] ?? 0);
+  return spellDuration(ms - (ms % finest), separator);
 }

@@ -1,3 +1,5 @@
+import { type Remedy, type RemedyAction, tellRefusal } from "./remedy.ts";
+
 export const GRPC = {
   INVALID_ARGUMENT: 3,
   NOT_FOUND: 5,
@@ -54,18 +56,35 @@ export const REASONS = {
 
 export type Reason = keyof typeof REASONS;
 
+/** The remedy of a refusal that names none. Its text then says what to do, in words that suit every caller. */
+function usualAction(reason: Reason): RemedyAction {
+  const code: number = REASONS[reason];
+  if (reason === "SCHEMA_MISSING") return "MIGRATE";
+  if (reason === "LIMIT_REACHED") return "MAKE_ROOM";
+  if (code === GRPC.UNAVAILABLE) return "RETRY";
+  if (code === GRPC.NOT_FOUND || code === GRPC.ALREADY_EXISTS) return "CHECK_NAME";
+  return code === GRPC.UNAUTHENTICATED || code === GRPC.PERMISSION_DENIED ? "USE_ANOTHER_TOKEN" : "CORRECT_REQUEST";
+}
+
 export interface Refused {
   reason: Reason;
-  /** Names the blocker and the way out. */
+  /** The problem and its remedies, in the API's words. */
   message: string;
+  /** An object that still runs an earlier release sends neither of these. */
+  problem?: string;
+  remedy?: Remedy[];
 }
 
 export class Refusal extends Error implements Refused {
   readonly reason: Reason;
+  readonly problem: string;
+  readonly remedy: Remedy[];
 
-  constructor(reason: Reason, message: string) {
-    super(message);
+  constructor(reason: Reason, problem: string, ...remedy: Remedy[]) {
+    super(tellRefusal(problem, remedy));
     this.reason = reason;
+    this.problem = problem;
+    this.remedy = remedy.length > 0 ? remedy : [{ action: usualAction(reason) }];
   }
 }
 
@@ -74,10 +93,16 @@ export type Refusable<T> = { value: T } | { refused: Refused };
 
 export function refusedBy(error: unknown): { refused: Refused } {
   if (!(error instanceof Refusal)) throw error;
-  return { refused: { reason: error.reason, message: error.message } };
+  const { reason, message, problem, remedy } = error;
+  return { refused: { reason, message, problem, remedy } };
 }
 
+export const refusalOf = ({ reason, message, problem = message, remedy = [] }: Refused): Refusal =>
+  new Refusal(reason, problem, ...remedy);
+
 export function unwrap<T>(reply: Refusable<T>): T {
-  if ("refused" in reply) throw new Refusal(reply.refused.reason, reply.refused.message);
+  if ("refused" in reply) throw refusalOf(reply.refused);
   return reply.value;
 }
+
+export const isOutage = ({ reason }: Refused): boolean => REASONS[reason] === GRPC.UNAVAILABLE;

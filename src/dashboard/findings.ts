@@ -1,7 +1,8 @@
 import type { StatusAnswer, WireChange, WireRollout } from "../client/index.ts";
+import { percent } from "../contract/wording.ts";
 import { listSome, plural } from "../core/words.ts";
-import { buildName, percent, secondsBetween, span } from "./format.ts";
-import { movesRouting, tellAuthor, tellChange, tellSplit } from "./history-words.ts";
+import { buildName, secondsBetween, span } from "./format.ts";
+import { headline, movesRouting, tellAuthor, tellRouting } from "./history-words.ts";
 
 export interface Finding {
   tone: "bad" | "warn" | "note";
@@ -21,11 +22,13 @@ function rollbacks(status: StatusAnswer, history: WireChange[]): Finding[] {
   if (byGuard && rollout?.state === "ROLLED_BACK") {
     const ago = span(secondsBetween(rollout.endTime ?? time, time));
     const title = `The guard rolled back ${rollout.buildId}, ${ago}\u00a0ago`;
-    return [{ tone: "bad", title, detail: `${rollout.evidence.message} Routing sends ${tellSplit(status)}.`, rollout }];
+    return [
+      { tone: "bad", title, detail: `${rollout.evidence.message} Routing sends ${tellRouting(status)}.`, rollout },
+    ];
   }
   if (last?.kind !== "ROLLBACK" || secondsBetween(last.time, time) > DAY_SECONDS) return [];
   const detail = `${span(secondsBetween(last.time, time))} ago, by ${tellAuthor(last)}. ${last.note}`;
-  return [{ tone: "warn", title: tellChange(last), detail }];
+  return [{ tone: "warn", title: headline(last), detail }];
 }
 
 function unserved({ versions, unversioned }: StatusAnswer): Finding[] {

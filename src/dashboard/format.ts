@@ -1,15 +1,14 @@
 import { RamplineError } from "../client/index.ts";
+import { shortName } from "../contract/spellings.ts";
+import { roughly } from "../core/duration.ts";
+import { type RemedyWords, tellRefusal } from "../core/remedy.ts";
+import { tasksOf } from "../core/rollout/likelihood.ts";
 import type { Outcomes } from "../core/stored/values.ts";
 
 export const count = (value: number): string => value.toLocaleString("en-US");
 
-/** Seven digits, because a percentage is kept as a 32-bit float. */
-export const percent = (percentage: number): string => `${Number(percentage.toPrecision(7))}%`;
-
-export const tasksIn = ({ succeeded, failed }: Outcomes): number => succeeded + failed;
-
 export const failurePercentage = (outcomes: Outcomes): number | null =>
-  tasksIn(outcomes) === 0 ? null : (100 * outcomes.failed) / tasksIn(outcomes);
+  tasksOf(outcomes) === 0 ? null : (100 * outcomes.failed) / tasksOf(outcomes);
 
 export function failureRate(outcomes: Outcomes): string {
   const percentage = failurePercentage(outcomes);
@@ -17,38 +16,31 @@ export function failureRate(outcomes: Outcomes): string {
   return percentage > 0 && percentage < 0.1 ? "<0.1%" : `${percentage.toFixed(1)}%`;
 }
 
-const UNITS = [
-  ["d", 86_400, Number.POSITIVE_INFINITY],
-  ["h", 3600, 24],
-  ["m", 60, 60],
-  ["s", 1, 60],
-] as const;
-
-export function span(seconds: number, mostUnits = 2): string {
-  const parts = UNITS.map(([unit, size, wrap]) => ({ unit, amount: Math.floor(Math.max(0, seconds) / size) % wrap }));
-  const first = parts.findIndex(({ amount }) => amount > 0);
-  const shown = parts.slice(first, first + mostUnits).filter(({ amount }) => amount > 0);
-  return shown.map(({ amount, unit }) => amount + unit).join(" ") || "0s";
-}
+export const span = (seconds: number, mostUnits?: number): string => roughly(seconds * 1000, mostUnits, " ");
 
 export const secondsBetween = (earlier: string, later: string): number =>
   (Date.parse(later) - Date.parse(earlier)) / 1000;
 
-/** WORKER_DEPLOYMENT_VERSION_STATUS_CURRENT becomes current. */
-export const plainName = (name: string): string =>
-  name
-    .replace(/^[A-Z_]*(STATUS|TYPE)_/, "")
-    .toLowerCase()
-    .replaceAll("_", " ");
+export const plainName = (name: string): string => shortName(name).replaceAll("_", " ");
 
 export const buildName = (buildId: string | null): string => buildId ?? "unversioned";
 
 export const hasReason = (error: unknown, ...reasons: RamplineError["reason"][]): boolean =>
   error instanceof RamplineError && reasons.includes(error.reason);
 
-/** The client's own advice is about environment variables, which a page does not have. */
+/** The page has no flags, request fields or environment variables to advise, and waives no guard. */
+const PAGE_WORDS: RemedyWords = {
+  actions: {
+    USE_MANAGER_IDENTITY: "Ask its manager to make the change",
+    READ_AGAIN: "Try again",
+    FREE_A_VERSION: "Let one drain, and stop its workers",
+  },
+  waive: () => undefined,
+};
+
 export function tellError(error: unknown): string {
   if (hasReason(error, "UNREACHABLE", "TIMED_OUT")) return "The server does not answer.";
   if (hasReason(error, "UNAUTHENTICATED")) return "The server does not accept this token. It may have been revoked.";
+  if (error instanceof RamplineError) return tellRefusal(error.problem, error.remedy, PAGE_WORDS);
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,6 +1,7 @@
 import type { SeriesAnswer } from "../client/index.ts";
+import { tasksOf } from "../core/rollout/likelihood.ts";
 import type { Outcomes } from "../core/stored/values.ts";
-import { failurePercentage, tasksIn } from "./format.ts";
+import { failurePercentage } from "./format.ts";
 
 export type Points = SeriesAnswer["points"];
 
@@ -23,7 +24,7 @@ export function sumOutcomes(points: Points, buildId: string | null): Outcomes {
 
 /** In the order in which they first had work. */
 export function buildsIn(points: Points): (string | null)[] {
-  const active = points.flatMap(({ builds }) => builds.filter((build) => build.share > 0 || tasksIn(build) > 0));
+  const active = points.flatMap(({ builds }) => builds.filter((build) => build.share > 0 || tasksOf(build) > 0));
   return [...new Set(active.map(({ buildId }) => buildId))];
 }
 
@@ -47,7 +48,7 @@ export function failureRates(points: Points, buildId: string | null, windowSecon
     const window = points.slice(first, at + 1);
     const hasStopped = window.slice(-2).every((point) => {
       const entry = entryOf(point, buildId);
-      return !entry || (entry.share === 0 && tasksIn(entry) === 0);
+      return !entry || (entry.share === 0 && tasksOf(entry) === 0);
     });
     return hasStopped ? null : failurePercentage(sumOutcomes(window, buildId));
   });

@@ -1,7 +1,8 @@
 import type { z } from "zod";
 import type { ErrorAnswer } from "../contract/common.ts";
-import { GRPC, REASONS, type Reason, Refusal, type Refused } from "../core/refusal.ts";
-import { quote } from "../core/words.ts";
+import { IN_OUR_WORDS } from "../contract/message.ts";
+import { nameField } from "../contract/wording.ts";
+import { GRPC, REASONS, type Reason, Refusal, type Refused, refusalOf } from "../core/refusal.ts";
 
 const STATUS_OF_CODE = {
   [GRPC.INVALID_ARGUMENT]: 400,
@@ -17,7 +18,10 @@ const STATUS_OF_CODE = {
 
 const statusOf = (reason: Reason): number => (reason === "TOO_LARGE" ? 413 : STATUS_OF_CODE[REASONS[reason]]);
 
-export const spellError = ({ reason, message }: Refused): ErrorAnswer => ({ code: REASONS[reason], message, reason });
+export function spellError(refused: Refused): ErrorAnswer {
+  const { reason, message, problem, remedy } = refusalOf(refused);
+  return { code: REASONS[reason], message, reason, problem, remedy };
+}
 
 export function errorResponse(refused: Refused, headers: Record<string, string> = {}, details: object = {}): Response {
   const status = statusOf(refused.reason);
@@ -34,28 +38,12 @@ export function errorResponse(refused: Refused, headers: Record<string, string> 
   );
 }
 
-function nameField(path: readonly PropertyKey[]): string {
-  const steps = path.map((step) => {
-    if (typeof step === "number") return `[${step}]`;
-    return /^\w{1,100}$/.test(String(step)) ? `.${String(step)}` : `[${quote(String(step))}]`;
-  });
-  return steps.join("").replace(/^\./, "") || "The body";
-}
-
-function explain(issue: z.core.$ZodRawIssue): string {
-  if (issue.code === "invalid_value") return `must be one of ${issue.values.join(", ")}`;
-  if (issue.code !== "invalid_type") return "is not valid; see /openapi.json";
-  if (issue.input === undefined) return "is required";
-  return `must be ${/^[aeiou]/.test(issue.expected) ? "an" : "a"} ${issue.expected}`;
-}
-
 export function parse<Output>(schema: z.ZodType<Output>, value: unknown): Output {
-  const result = schema.safeParse(value, { error: explain });
+  const result = schema.safeParse(value, IN_OUR_WORDS);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
   const reason: Reason = (issue?.code === "custom" && issue.params?.reason) || "INVALID_ARGUMENT";
-  throw new Refusal(
-    reason,
-    `${nameField(issue?.path ?? [])} ${issue?.message.replace(/^Invalid input.*/, "is not valid")}.`,
-  );
+  const path = (issue?.path ?? []).filter((step) => typeof step !== "symbol");
+  const fault = issue?.message ?? "is not valid";
+  throw new Refusal(reason, `${nameField(path)} ${fault}.`, { action: "CORRECT_FIELD", path, fault });
 }

@@ -1,10 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseDuration, spellDuration } from "../../src/cli/duration.ts";
+import { parseDuration } from "../../src/cli/duration.ts";
 import { idsIn } from "../../src/cli/id-file.ts";
 import { table } from "../../src/cli/terminal/table.ts";
 import { shown } from "../../src/cli/terminal/text.ts";
 import { parsePercentage } from "../../src/cli/values.ts";
+import { spellDuration } from "../../src/core/duration.ts";
 
 const SEEDED = { seed: 4, numRuns: 300 };
 

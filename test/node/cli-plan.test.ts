@@ -118,7 +118,8 @@ describe.concurrent("plans and rollbacks", { timeout: 60_000 }, () => {
   test("an apply that stops midway prints what it applied", async () => {
     await deploy("half");
     const { changes } = await server.ok("POST", "plan", { setVersions: { half: "b" } });
-    const refusal = { code: 9, reason: "NO_POLLERS", message: "Apply again to finish." };
+    const remedy = [{ action: "APPLY_AGAIN", advice: "Apply again" }];
+    const refusal = { code: 9, reason: "NO_POLLERS", message: "Stopped. Apply again.", problem: "Stopped.", remedy };
     const body = JSON.stringify({ ...refusal, changes, deferred: [], held: [], applied: ["half"], stoppedAt: "next" });
     const mock = createServer((_, response) => response.writeHead(400).end(body)).listen(0, "127.0.0.1");
     await once(mock, "listening");

@@ -48,6 +48,8 @@ async function expectRefused(s, request, status, reason, named) {
     code: { 400: 3, 404: 5, 405: 12, 413: 8, 429: 8 }[status],
     reason,
     message: expect.stringContaining(named),
+    problem: expect.any(String),
+    remedy: [expect.objectContaining({ action: expect.any(String) })],
   });
   expect(await everything(s)).toEqual(before);
 }

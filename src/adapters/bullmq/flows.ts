@@ -8,6 +8,7 @@ import {
   type NodeOpts,
 } from "bullmq";
 import { closedError, invalid } from "../../client/errors.ts";
+import { hasStatus } from "../../contract/spellings.ts";
 import { sameVersion } from "../../core/deployment/deployment.ts";
 import type { VersionId } from "../../core/stored/values.ts";
 import type { RoutingTag } from "../shared/broker.ts";
@@ -138,7 +139,7 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
       ({ deploymentVersion, forward, status }) =>
         root.version !== undefined &&
         sameVersion(deploymentVersion, root.version) &&
-        (deploymentVersion === null ? !forward : !status.endsWith("DELETED")),
+        (deploymentVersion === null ? !forward : !hasStatus({ status }, "DELETED")),
     );
     return { lane: same?.lane ?? lane, tag };
   }

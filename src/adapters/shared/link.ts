@@ -3,6 +3,7 @@ import { invalid } from "../../client/errors.ts";
 import type { Poller } from "../../client/poller.ts";
 import type { Router } from "../../client/router.ts";
 import { atMost, sleep } from "../../client/timing.ts";
+import { hasStatus } from "../../contract/spellings.ts";
 import { versionId } from "../../core/deployment/deployment.ts";
 import type { Broker, RoutingTag } from "./broker.ts";
 import { Closes } from "./closes.ts";
@@ -83,11 +84,11 @@ export class ProducerLink extends Link {
   /** While the plain queue is current, its workers know nothing of lanes, so only a producer can empty and count them. */
   protected async tend(forward: () => Promise<void>): Promise<void> {
     const { lanes, stale, taskQueue } = this.router;
-    if (stale || !lanes.some((lane) => lane.deploymentVersion === null && lane.status.endsWith("_CURRENT"))) return;
+    if (stale || !lanes.some((lane) => lane.deploymentVersion === null && hasStatus(lane, "CURRENT"))) return;
     await forward();
     const { client, deployment: deploymentName } = this.#service;
     const draining = lanes.filter(
-      (lane) => lane.deploymentVersion?.deploymentName === deploymentName && lane.status.endsWith("_DRAINING"),
+      (lane) => lane.deploymentVersion?.deploymentName === deploymentName && hasStatus(lane, "DRAINING"),
     );
     if (draining.length === 0 || Date.now() - this.#reportedAt < REPORT_MS) return;
     this.#reportedAt = Date.now();

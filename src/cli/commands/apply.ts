@@ -3,7 +3,7 @@ import { type ApplyAnswer, RamplineError } from "../../client/index.ts";
 import { quote } from "../../core/words.ts";
 import { type ChangeFlags, chosenNamespace } from "../command.ts";
 import { badUsage } from "../errors.ts";
-import { diffLines, tally } from "../plan/diff.ts";
+import { diffLines, summaryOf } from "../plan/diff.ts";
 import { readPlan } from "../plan/plan-file.ts";
 import { addPlanning, PLAN_TIMEOUT_MS, type PlanningFlags, requestOf, sendFile } from "../plan/request.ts";
 import { output } from "../terminal/output.ts";
@@ -25,8 +25,8 @@ export function applyCommand(program: Command): void {
       const { dryRun = false } = flags;
       const where = `namespace ${quote(answer.namespace)}`;
       const message = dryRun
-        ? `Dry run in ${where}: ${tally(answer, "to change")}. Nothing changed.`
-        : `Applied in ${where}: ${tally(answer, "changed")}.`;
+        ? `Dry run in ${where}: ${summaryOf(answer, "to change")}. Nothing changed.`
+        : `Applied in ${where}: ${summaryOf(answer, "changed")}.`;
       const changed = answer.changes.length > 0;
       await output.result({ ...answer, changed, dryRun, message }, [...diffLines(answer), escaped(message)]);
     });

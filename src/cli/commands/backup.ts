@@ -10,6 +10,7 @@ import { FORMAT, Tally, type Trailer } from "../backup/layout.ts";
 import { readBackup, type Summary } from "../backup/read.ts";
 import { addCommand, type CommonFlags, connect } from "../command.ts";
 import { badUsage, CliError, ExitCode } from "../errors.ts";
+import { failureOf } from "../failure.ts";
 import { output } from "../terminal/output.ts";
 import { parseText } from "../values.ts";
 
@@ -97,7 +98,10 @@ async function load(client: Rampline, file: string, { sha256, version, records: 
     return true;
   } catch (error) {
     if (!(error instanceof UnavailableError)) throw error;
-    throw new CliError(ExitCode.unreachable, `The import was cut off: run it again to finish. ${error.message}`);
+    throw new CliError(
+      ExitCode.unreachable,
+      `The import was cut off: run it again to finish. ${failureOf(error).message}`,
+    );
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { ExecutionSummary } from "../../client/index.ts";
+import { shortName } from "../../contract/spellings.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { listSome, plural, quote } from "../../core/words.ts";
 import { addChange, addCommand, type ChangeFlags, type CommonFlags, connect, unlessMissing } from "../command.ts";
@@ -9,7 +10,7 @@ import { inPages } from "../pages.ts";
 import { output } from "../terminal/output.ts";
 import { type Column, fields, table } from "../terminal/table.ts";
 import { each, parseBuild, parseCount, parseDeployment, parseId } from "../values.ts";
-import { doneOrWould, shortName, UNVERSIONED } from "../words.ts";
+import { doneOrWould, UNVERSIONED } from "../words.ts";
 
 export function executionsCommand(program: Command): void {
   const examples = ["executions list orders v1", "executions move orders v1 v2 --dry-run"];

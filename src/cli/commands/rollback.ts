@@ -1,11 +1,10 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { RollbackAnswer } from "../../client/index.ts";
+import { tellSplit } from "../../contract/wording.ts";
 import { quote } from "../../core/words.ts";
-import { tellEarlierSplit } from "../change-words.ts";
 import { addChange, type ChangeFlags, connect } from "../command.ts";
 import { output } from "../terminal/output.ts";
 import { parseDeployment, parseText } from "../values.ts";
-import { tellSplit } from "../words.ts";
 
 interface RollbackFlags extends ChangeFlags {
   to?: number;
@@ -45,5 +44,5 @@ function tell(name: string, { changed, before, after }: RollbackAnswer, { to, dr
   }
   return dryRun
     ? `Dry run: ${name} would roll back so that ${now}. Nothing changed: ${tellSplit(before)}.`
-    : `Rolled back ${name}: ${now}. Before, ${tellEarlierSplit(before)}.`;
+    : `Rolled back ${name}: ${now}. Before, ${tellSplit(before, "went to")}.`;
 }

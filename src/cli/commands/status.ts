@@ -1,5 +1,8 @@
 import type { Command } from "commander";
+import pMap from "p-map";
 import type { Rampline, StatusAnswer } from "../../client/index.ts";
+import { hasStatus } from "../../contract/spellings.ts";
+import { percent, tellSplit } from "../../contract/wording.ts";
 import { listSome, nameBuild, plural, quote } from "../../core/words.ts";
 import { tellPending } from "../change-words.ts";
 import { addCommand, type CommonFlags, connect, unlessMissing } from "../command.ts";
@@ -8,9 +11,7 @@ import { output } from "../terminal/output.ts";
 import { escaped, paint } from "../terminal/text.ts";
 import { parseDeployment } from "../values.ts";
 import { unversionedRows, versionTable } from "../version-table.ts";
-import { percent, shortName, tellSplit } from "../words.ts";
 
-const AT_ONCE = 8;
 const MOST_IDLE_SHOWN = 5;
 
 export function statusCommand(program: Command): void {
@@ -35,14 +36,8 @@ export function statusCommand(program: Command): void {
 async function allStatuses(client: Rampline): Promise<StatusAnswer[]> {
   const names: string[] = [];
   for await (const { name } of client.listDeployments()) names.push(name);
-  const statuses: StatusAnswer[] = [];
-  while (names.length > 0) {
-    const some = await Promise.all(
-      names.splice(0, AT_ONCE).map((name) => unlessMissing(client.getHandle(name).status())),
-    );
-    statuses.push(...some.filter((status) => status !== undefined));
-  }
-  return statuses;
+  const statuses = await pMap(names, (name) => unlessMissing(client.getHandle(name).status()), { concurrency: 8 });
+  return statuses.filter((status) => status !== undefined);
 }
 
 function warnings({ versions, deletedVersions }: StatusAnswer): string[] {
@@ -73,7 +68,7 @@ function statusLines(status: StatusAnswer): string[] {
       ? [`Held since a rollback: ${listSome(held.map(nameBuild))}. Apply goes there only with --release-hold.`]
       : []),
     ...versions
-      .filter((version) => !version.safeToStop && !["current", "ramping"].includes(shortName(version.status)))
+      .filter((version) => !version.safeToStop && !hasStatus(version, "CURRENT", "RAMPING"))
       .map(({ buildId, blockers }) => `Build ${quote(buildId)} is not safe to stop: ${blockers.join("; ")}.`),
     ...(hidden.size > 0 ? [`"rampline versions" lists ${plural(hidden.size, "more idle version")}.`] : []),
     ...(manager ? [`Only the identity ${quote(manager)} may change its routing.`] : []),

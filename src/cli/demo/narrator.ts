@@ -1,8 +1,9 @@
 import type { StatusAnswer, WireRollout } from "../../client/index.ts";
+import { shortName } from "../../contract/spellings.ts";
+import { tellSplit } from "../../contract/wording.ts";
 import { nameBuild, plural, quote } from "../../core/words.ts";
 import { output } from "../terminal/output.ts";
 import { type Colour, escaped, paint } from "../terminal/text.ts";
-import { shortName, tellSplit } from "../words.ts";
 
 interface DemoEvent {
   event: string;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DeploymentHandle, StatusAnswer } from "../../client/index.ts";
+import { hasStatus } from "../../contract/spellings.ts";
 import { quote } from "../../core/words.ts";
-import { shortName } from "../words.ts";
 import type { Narrator } from "./narrator.ts";
 import type { Shop } from "./shop.ts";
 
@@ -37,7 +37,7 @@ async function startWorker({ shop, narrator }: Stage, buildId: string, failsEver
 }
 
 const isSettled = ({ rollout, versions }: StatusAnswer): boolean =>
-  rollout?.endTime !== undefined && !versions.some(({ status }) => shortName(status) === "draining");
+  rollout?.endTime !== undefined && !versions.some((version) => hasStatus(version, "DRAINING"));
 
 async function rollOut(stage: Stage, buildId: string, failsEvery: number, holdSeconds: number): Promise<void> {
   const { handle, speed, signal } = stage;

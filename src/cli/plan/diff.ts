@@ -1,4 +1,7 @@
 import type { ApplyAnswer, DeferredEntry, PlannedChange } from "../../client/index.ts";
+import { shortName } from "../../contract/spellings.ts";
+import { percent } from "../../contract/wording.ts";
+import { tellRefusal } from "../../core/remedy.ts";
 import { listSome, nameBuild, plural, quote } from "../../core/words.ts";
 import {
   optionDifferences,
@@ -8,9 +11,8 @@ import {
   tellAuthor,
   tellHistory,
 } from "../change-words.ts";
-import { inFlagWords } from "../failure.ts";
+import { COMMAND_WORDS } from "../failure.ts";
 import { type Colour, escaped, paint } from "../terminal/text.ts";
-import { percent, shortName } from "../words.ts";
 
 const line = (text: string, colour?: Colour): string => paint(escaped(text), colour);
 const nameOf = (deployment: string | null): string =>
@@ -79,16 +81,16 @@ export function diffLines({ changes, deferred, held }: ApplyAnswer): string[] {
       ...changeBody(change),
     ]),
     ...deferred.map(deferredBlock),
-    ...held.map(({ deployment, reason, message }) => [
+    ...held.map(({ deployment, reason, message, problem = message, remedy = [] }) => [
       line(`! ${nameOf(deployment)}: held (${reason})`, "bold"),
-      line(`    ${inFlagWords(message)}`),
+      line(`    ${tellRefusal(problem, remedy, COMMAND_WORDS)}`),
     ]),
   ];
   return blocks.flatMap((block) => [...block, ""]);
 }
 
 /** `changed` follows the first count, as in "to change". */
-export function tally({ changes, deferred, held }: ApplyAnswer, changed: string): string {
+export function summaryOf({ changes, deferred, held }: ApplyAnswer, changed: string): string {
   if (changes.length + deferred.length + held.length === 0) return "already so, with nothing to change";
   return `${changes.length} ${changed}, ${deferred.length} deferred, ${held.length} held`;
 }

@@ -80,12 +80,10 @@ export async function sendFile<Answer>(
     if (namespace !== undefined && !isChosen) return sendFile(file, { ...flags, namespace }, send);
     // The server turns a key of another namespace away before it reads the manifest.
     if (error instanceof AuthError && error.reason === "PERMISSION_DENIED" && !isChosen) {
-      error.message += " A key that is limited to one namespace needs --namespace or RAMPLINE_NAMESPACE.";
+      error.problem += " A key that is limited to one namespace needs --namespace or RAMPLINE_NAMESPACE.";
     }
-    const isAboutFlag = error instanceof Error && /^(note|identity|variables|setVersions)\b/.test(error.message);
-    if (error instanceof InvalidRequestError && file !== undefined && !isAboutFlag) {
-      error.message = `In ${nameFile(file)}: ${error.message}`;
-    }
+    if (error instanceof InvalidRequestError && file !== undefined)
+      error.problem = `In ${nameFile(file)}: ${error.problem}`;
     throw error;
   }
 }

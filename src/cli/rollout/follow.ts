@@ -1,11 +1,12 @@
 import type { CallOptions, DeploymentHandle, WireRollout } from "../../client/index.ts";
+import { isActive } from "../../core/rollout/rollout.ts";
 import type { RolloutStep } from "../../core/stored/rollout.ts";
 import { nameBuild, quote } from "../../core/words.ts";
 import { unlessMissing } from "../command.ts";
 import { CliError, ExitCode } from "../errors.ts";
 import { output } from "../terminal/output.ts";
 import { type Look, waitFor } from "../waiting.ts";
-import { isActive, STATE_WORDS, tellNeeds, tellStep } from "./words.ts";
+import { STATE_WORDS, tellNeeds, tellStep } from "./words.ts";
 
 /** Steps also wait for outcomes, so their own times are not enough. */
 const SPARE_MS = 3_600_000;

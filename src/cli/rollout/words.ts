@@ -1,9 +1,10 @@
 import type { WireRollout } from "../../client/index.ts";
+import { percent } from "../../contract/wording.ts";
+import { roughly, spellDuration } from "../../core/duration.ts";
 import type { RolloutState } from "../../core/rollout/rollout.ts";
+import { isActive } from "../../core/rollout/rollout.ts";
 import type { GuardSettings, RolloutStep } from "../../core/stored/rollout.ts";
 import { nameBuild, plural } from "../../core/words.ts";
-import { roughly, spellDuration } from "../duration.ts";
-import { percent } from "../words.ts";
 
 export const STATE_WORDS: Record<RolloutState, string> = {
   RUNNING: "is running",
@@ -13,8 +14,6 @@ export const STATE_WORDS: Record<RolloutState, string> = {
   ABORTED: "was aborted",
   SUPERSEDED: "was superseded",
 };
-
-export const isActive = ({ state }: { state: RolloutState }): boolean => state === "RUNNING" || state === "PAUSED";
 
 export const tellSteps = (steps: readonly RolloutStep[]): string =>
   [

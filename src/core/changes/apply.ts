@@ -4,6 +4,7 @@ import type { ChangeKind } from "../deployment/history.ts";
 import { fnv1a64 } from "../fnv.ts";
 import type { Options } from "../options.ts";
 import { Refusal } from "../refusal.ts";
+import { type Remedy, tellRefusal } from "../remedy.ts";
 import { activeRollout } from "../rollout/rollout.ts";
 import { buildsGainingWork, movedPercentage, type Split, sameSplit } from "../routing/split.ts";
 import { queueKey } from "../routing/task-queue.ts";
@@ -29,8 +30,9 @@ export interface RoutingAndOptions extends Split {
 export interface Applied {
   /** Of all that the outcome rests on. */
   fingerprint: string;
-  /** Why nothing was done. */
+  /** Why nothing was done: as a whole message, and without its remedy. */
   held?: string;
+  holdProblem?: string;
   /** What it waits for. */
   deferred?: string;
   before: RoutingAndOptions;
@@ -68,11 +70,13 @@ export const unservedBuilds = ({ state, view }: Pick<Draft, "state" | "view">, w
     .filter((buildId) => buildId !== null)
     .filter((buildId) => view.pollersOf(buildId).length === 0);
 
+export const HOLD_REMEDY: Remedy = { action: "CHOOSE_ANOTHER", advice: "Name another build", waiver: "releaseHold" };
+
 function whyHeld({ routing, rollback }: Deployment, next: Split): string | undefined {
   const held = buildsGainingWork(routing, next).find((buildId) => rollback?.held.includes(buildId));
   if (!rollback || held === undefined) return undefined;
   const who = rollback.identity ? ` by ${quote(rollback.identity)}` : "";
-  return `Work was rolled back from ${nameBuild(held)}${who} in revision ${rollback.revision}, and that holds against this manifest. Name another build, or set releaseHold.`;
+  return `Work was rolled back from ${nameBuild(held)}${who} in revision ${rollback.revision}, and that holds against this manifest.`;
 }
 
 function whyDeferred(draft: Draft, { wanted, allowNoPollers, awaits }: CommandOf<"apply">): string | undefined {
@@ -116,7 +120,11 @@ export function applyDesired(draft: Draft, wanted: DesiredState): void {
 
 function defer(draft: Draft, { wanted, awaits, deferSeconds }: CommandOf<"apply">, wait: string): void {
   if (deferSeconds === null) {
-    throw new Refusal("DEFERRAL_NOT_ALLOWED", `${wait} Start its workers, or set deferralAllowed.`);
+    throw new Refusal("DEFERRAL_NOT_ALLOWED", wait, {
+      action: "START_WORKERS",
+      advice: "Start its workers",
+      waiver: "deferralAllowed",
+    });
   }
   const pending = pendingOf(draft.state);
   const { author, facts } = draft;
@@ -164,8 +172,10 @@ export function apply(draft: Draft, asked: CommandOf<"apply">): void {
   const command = { ...asked, wanted: stillToDo(state, asked.wanted) };
   const next = desiredSplit(state.routing, command.wanted);
   checkRampDiffers(next);
-  const held = command.releaseHold ? undefined : whyHeld(state, next);
+  const holdProblem = command.releaseHold ? undefined : whyHeld(state, next);
+  const held = holdProblem && tellRefusal(holdProblem, [HOLD_REMEDY]);
   const deferred = held ? undefined : whyDeferred(draft, command);
+  // Saved plans hold this hash, so rewording `held` or `deferred` makes those plans stale.
   const basis = [state.routing, Object.entries(state.options).sort(), pendingOf(state)?.wanted, held, deferred];
   const fingerprint = fnv1a64(JSON.stringify(basis));
   if (command.expect !== undefined && command.expect !== fingerprint)
@@ -178,8 +188,11 @@ export function apply(draft: Draft, asked: CommandOf<"apply">): void {
     dropDeferred(draft);
     applyDesired(draft, command.wanted);
   }
-  draft.applied = { fingerprint, held, deferred, ...consequences(draft, state) };
+  draft.applied = { fingerprint, held, holdProblem, deferred, ...consequences(draft, state) };
 }
 
 export const stalePlan = (what: string): Refusal =>
-  new Refusal("STALE_PLAN", `${what} has changed since this plan was made. Plan again.`);
+  new Refusal("STALE_PLAN", `${what} has changed since this plan was made.`, {
+    action: "PLAN_AGAIN",
+    advice: "Plan again",
+  });

@@ -29,8 +29,9 @@ function refuseFor(what: string, obstacles: [subject: string, Obstacle | undefin
     "; ",
     MOST_BLOCKERS,
   );
-  const waysOut = [...new Set(found.map(({ wayOut }) => `${wayOut.replace(", or set skipDrainage", "")}.`))].join(" ");
-  throw new Refusal(first.reason, `${what} cannot be deleted: ${whys}. ${waysOut}`);
+  // Deleting a whole deployment has no skipDrainage, so no waiver is offered.
+  const remedies = found.slice(0, MOST_BLOCKERS).map(({ remedy: { waiver: _, ...remedy } }) => remedy);
+  throw new Refusal(first.reason, `${what} cannot be deleted: ${whys}.`, ...remedies);
 }
 
 const about = ({ buildId }: Version): string => `build ${quote(buildId)}: `;
@@ -71,7 +72,8 @@ export function deleteDeployment(draft: Draft, { allVersions, dependants }: Comm
   if (staying.length > 0 && !allVersions && !protection(draft, null)) {
     throw new Refusal(
       "HAS_VERSIONS",
-      `Deployment ${quote(name)} still has ${plural(staying.length, "version")} (${listSome(staying.map(quote))}). Delete them first, or set allVersions.`,
+      `Deployment ${quote(name)} still has ${plural(staying.length, "version")} (${listSome(staying.map(quote))}).`,
+      { action: "DELETE_VERSIONS", advice: "Delete them first", waiver: "allVersions" },
     );
   }
   removeWhole(draft, owners, members);

@@ -4,6 +4,7 @@ import { serverAuthor } from "../deployment/history.ts";
 import { isClear } from "../executions/pins.ts";
 import { LIMITS, RETENTION_MS } from "../limits.ts";
 import { Refusal, type Refused } from "../refusal.ts";
+import type { Remedy } from "../remedy.ts";
 import type { Author } from "../stored/values.ts";
 import { listSome, plural, quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
@@ -13,7 +14,7 @@ import { checkManager } from "./guards.ts";
 export interface Obstacle {
   reason: Refused["reason"];
   why: string;
-  wayOut: string;
+  remedy: Remedy;
 }
 
 /** Asks about many versions at once, so that checking each in turn does not cost a round of calls for each. */
@@ -31,26 +32,43 @@ function workBlockers({ view, facts }: Draft, version: Version): string[] {
 export function protection({ facts, state }: Draft, buildId: string | null): Obstacle | undefined {
   const { value, from } = optionsOf(facts.namespaceOptions, state, buildId).protect;
   if (!value) return undefined;
-  return { reason: "PROTECTED", why: `the ${from}'s options protect it`, wayOut: "Set protect to false on it first" };
+  return {
+    reason: "PROTECTED",
+    why: `the ${from}'s options protect it`,
+    remedy: { action: "UNPROTECT", advice: "Set protect to false on it first" },
+  };
 }
 
 export function inUse({ status }: Version): Obstacle | undefined {
   if (!takesNewWork(status)) return undefined;
   const why = `it is the ${status.toLowerCase()} version`;
-  return { reason: "VERSION_IN_USE", why, wayOut: "Route its work to another build first" };
+  return {
+    reason: "VERSION_IN_USE",
+    why,
+    remedy: { action: "ROUTE_ELSEWHERE", advice: "Route its work to another build first" },
+  };
 }
 
 export function obstacleToDelete(draft: Draft, version: Version, skipDrainage: boolean): Obstacle | undefined {
-  const outright = protection(draft, version.buildId) ?? inUse(version);
+  const { buildId } = version;
+  const outright = protection(draft, buildId) ?? inUse(version);
   if (outright) return outright;
-  const pollers = draft.view.pollersOf(version.buildId).map((poller) => quote(poller.identity));
+  const pollers = draft.view.pollersOf(buildId).map((poller) => quote(poller.identity));
   const blockers = skipDrainage ? [] : workBlockers(draft, version);
   if (pollers.length > 0) {
     const why = [`it has ${plural(pollers.length, "live poller")} (${listSome(pollers, ", ", 3)})`, ...blockers];
-    return { reason: "HAS_POLLERS", why: listSome(why, "; "), wayOut: "Stop its workers once it is safe to stop" };
+    return {
+      reason: "HAS_POLLERS",
+      why: listSome(why, "; "),
+      remedy: { action: "STOP_WORKERS", advice: "Stop its workers once it is safe to stop", buildId },
+    };
   }
   if (blockers.length === 0) return undefined;
-  return { reason: "NOT_DRAINED", why: listSome(blockers, "; "), wayOut: "Wait until it drains, or set skipDrainage" };
+  return {
+    reason: "NOT_DRAINED",
+    why: listSome(blockers, "; "),
+    remedy: { action: "WAIT", advice: "Wait until it drains", waiver: "skipDrainage", buildId },
+  };
 }
 
 /** Takes versions out, and leaves it to the caller to record that. */
@@ -80,10 +98,7 @@ export function deleteVersion(draft: Draft, { buildId, skipDrainage }: CommandOf
   checkManager(draft);
   const obstacle = obstacleToDelete(draft, version, skipDrainage);
   if (obstacle) {
-    throw new Refusal(
-      obstacle.reason,
-      `Build ${quote(buildId)} cannot be deleted: ${obstacle.why}. ${obstacle.wayOut}.`,
-    );
+    throw new Refusal(obstacle.reason, `Build ${quote(buildId)} cannot be deleted: ${obstacle.why}.`, obstacle.remedy);
   }
   draft.update({ lastModifier: draft.author.identity });
   removeVersions(draft, [version], draft.author, skipDrainage ? ["skipDrainage"] : undefined);
@@ -108,6 +123,7 @@ export function makeRoomForVersion(draft: Draft, newBuildId: string): void {
   }
   throw new Refusal(
     "LIMIT_REACHED",
-    `Deployment ${quote(draft.state.name)} has ${LIMITS.versionsPerDeployment} versions, which is the limit, and none can be deleted (${listSome(blockers, "; ")}). Let one drain and stop its workers, or delete one with skipDrainage.`,
+    `Deployment ${quote(draft.state.name)} has ${LIMITS.versionsPerDeployment} versions, which is the limit, and none can be deleted (${listSome(blockers, "; ")}).`,
+    { action: "FREE_A_VERSION", advice: "Let one drain and stop its workers, or delete one with skipDrainage" },
   );
 }

@@ -1,6 +1,7 @@
 import { findVersion, hasQueue, optionsOf } from "../deployment/deployment.ts";
 import { durationMs } from "../options.ts";
 import { Refusal } from "../refusal.ts";
+import type { Waiver } from "../remedy.ts";
 import { currentClaim } from "../routing/routing.ts";
 import { nameQueue } from "../routing/task-queue.ts";
 import type { TaskQueue } from "../stored/values.ts";
@@ -12,7 +13,8 @@ export function checkToken({ state }: Draft, conflictToken: string | undefined):
   const who = state.lastModifier ? `, last by ${quote(state.lastModifier)}` : "";
   throw new Refusal(
     "STALE_CONFLICT_TOKEN",
-    `Deployment ${quote(state.name)} has changed since this conflictToken was read${who}. Describe it again, and retry with the new token.`,
+    `Deployment ${quote(state.name)} has changed since this conflict token was read${who}.`,
+    { action: "READ_AGAIN", advice: "Describe it again, and retry with the new conflictToken" },
   );
 }
 
@@ -20,16 +22,19 @@ export function checkManager({ state, author }: Draft): void {
   if (state.manager === "" || state.manager === author.identity) return;
   throw new Refusal(
     "MANAGED_BY_OTHER",
-    `Deployment ${quote(state.name)} is managed by ${quote(state.manager)}, and this request's identity is ${quote(author.identity)}. Use that identity, or take over with set-manager.`,
+    `Deployment ${quote(state.name)} is managed by ${quote(state.manager)}, and this request's identity is ${quote(author.identity)}.`,
+    { action: "USE_MANAGER_IDENTITY", advice: "Use that identity, or take over with set-manager" },
   );
 }
 
-export function checkLivePollers({ view }: Draft, buildId: string): void {
+export function checkLivePollers({ view }: Draft, buildId: string, waiver: Waiver): void {
   if (view.pollersOf(buildId).length > 0) return;
-  throw new Refusal(
-    "NO_POLLERS",
-    `Build ${quote(buildId)} has no live poller, so its tasks would wait. Start one of its workers, or leave out requireLivePollers (--allow-no-pollers).`,
-  );
+  throw new Refusal("NO_POLLERS", `Build ${quote(buildId)} has no live poller, so its tasks would wait.`, {
+    action: "START_WORKERS",
+    advice: "Start one of its workers",
+    waiver,
+    buildId,
+  });
 }
 
 /** Refuses a build that lacks a queue which the current one serves and which may still be in use. */
@@ -50,6 +55,12 @@ export function checkMissingQueues({ state, facts, view }: Draft, buildId: strin
   if (problems.length === 0) return;
   throw new Refusal(
     "MISSING_TASK_QUEUES",
-    `Build ${quote(buildId)} does not poll every task queue that ${quote(current.buildId)} does: ${listSome(problems, "; ")}. Start its workers for those queues, or set ignoreMissingTaskQueues.`,
+    `Build ${quote(buildId)} does not poll every task queue that ${quote(current.buildId)} does: ${listSome(problems, "; ")}.`,
+    {
+      action: "START_WORKERS",
+      advice: "Start its workers for those queues",
+      waiver: "ignoreMissingTaskQueues",
+      buildId,
+    },
   );
 }

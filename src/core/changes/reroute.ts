@@ -3,6 +3,7 @@ import { pendingOf } from "../deployment/desired-state.ts";
 import type { ChangeKind } from "../deployment/history.ts";
 import { serverAuthor } from "../deployment/history.ts";
 import { Refusal } from "../refusal.ts";
+import type { Waiver } from "../remedy.ts";
 import { buildsGainingWork, promoted, resolveRamp, type Split, sameRamp, sameSplit } from "../routing/split.ts";
 import type { ChangeDetails } from "../stored/history.ts";
 import { nameBuild } from "../words.ts";
@@ -67,12 +68,18 @@ export function dropDeferred(draft: Draft, author = draft.author): void {
 }
 
 /** The guards on sending work to a build, in Temporal's order. Returns what history should say of them. */
-export function admit(draft: Draft, buildId: string | null, isNewRole: boolean, guards: RoutingGuards): ChangeDetails {
+export function admit(
+  draft: Draft,
+  buildId: string | null,
+  isNewRole: boolean,
+  guards: RoutingGuards,
+  pollersWaiver: Waiver = "requireLivePollers",
+): ChangeDetails {
   if (buildId !== null && guards.allowNoPollers) ensureVersion(draft, buildId);
   if (buildId !== null) requireVersion(draft.state, buildId);
   checkManager(draft);
   if (buildId === null) return {};
-  if (guards.requireLivePollers) checkLivePollers(draft, buildId);
+  if (guards.requireLivePollers) checkLivePollers(draft, buildId, pollersWaiver);
   if (isNewRole && !guards.ignoreMissingTaskQueues) checkMissingQueues(draft, buildId);
   const waived = [
     ...(draft.view.pollersOf(buildId).length === 0 ? ["allowNoPollers"] : []),
@@ -103,7 +110,8 @@ export function checkRampDiffers({ current, ramp }: Split): void {
   if (ramp?.buildId !== current) return;
   throw new Refusal(
     "RAMP_EQUALS_CURRENT",
-    `New work goes to ${nameBuild(current)} already, so there is nothing to ramp. Ramp to another build, or make another one current first.`,
+    `New work goes to ${nameBuild(current)} already, so there is nothing to ramp.`,
+    { action: "CHOOSE_ANOTHER", advice: "Ramp to another build, or make another one current first" },
   );
 }
 

@@ -30,7 +30,8 @@ function stepBack({ state, facts }: Draft): Split {
   if (change) return { current: change.before.routing.current, ramp: null };
   throw new Refusal(
     "NOTHING_TO_ROLL_BACK",
-    `Deployment ${quote(state.name)} has no ramp, and has never had another current version. Set one, if that is what you want.`,
+    `Deployment ${quote(state.name)} has no ramp, and has never had another current version.`,
+    { action: "ROUTE_ELSEWHERE", advice: "Set one, if that is what you want" },
   );
 }
 
@@ -55,13 +56,14 @@ export function rollback(draft: Draft, { toRevision, guards }: CommandOf<"rollba
   const builds = buildsGainingWork(state.routing, next).filter((buildId) => buildId !== null);
   const gone = builds.find((buildId) => !state.versions.has(buildId));
   if (gone !== undefined) {
-    throw new Refusal(
-      "VERSION_GONE",
-      `Going back needs build ${quote(gone)}, which has been deleted. Start one of its workers, or choose another revision.`,
-    );
+    throw new Refusal("VERSION_GONE", `Going back needs build ${quote(gone)}, which has been deleted.`, {
+      action: "START_WORKERS",
+      advice: "Start one of its workers, or choose another revision",
+      buildId: gone,
+    });
   }
   checkManager(draft);
-  if (guards.requireLivePollers) for (const buildId of builds) checkLivePollers(draft, buildId);
+  if (guards.requireLivePollers) for (const buildId of builds) checkLivePollers(draft, buildId, "requireLivePollers");
   const isUnserved = builds.some((buildId) => draft.view.pollersOf(buildId).length === 0);
   rollBackTo(draft, next, isUnserved ? { waived: ["allowNoPollers"] } : {});
 }

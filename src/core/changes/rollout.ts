@@ -79,7 +79,13 @@ export function startRollout(draft: Draft, { request, guards }: CommandOf<"start
   const { name, routing } = draft.state;
   checkToken(draft, guards.conflictToken);
   checkRampDiffers({ current: routing.current, ramp: rampAt(name, request, 0) });
-  const details = admit(draft, request.buildId, true, { ...guards, requireLivePollers: !guards.allowNoPollers });
+  const details = admit(
+    draft,
+    request.buildId,
+    true,
+    { ...guards, requireLivePollers: !guards.allowNoPollers },
+    "allowNoPollers",
+  );
   beginRollout(draft, routing.current, request, "ROLLOUT_START", details);
 }
 
@@ -112,10 +118,10 @@ export function steerRollout(draft: Draft, { action, guards }: CommandOf<"steerR
   const rollout = activeRollout(state);
   if (!rollout) {
     const last = state.rollout ? `its last one is ${state.rollout.state}` : "it never had one";
-    throw new Refusal(
-      "NO_ACTIVE_ROLLOUT",
-      `Deployment ${quote(state.name)} has no rollout to ${action}: ${last}. Start one.`,
-    );
+    throw new Refusal("NO_ACTIVE_ROLLOUT", `Deployment ${quote(state.name)} has no rollout to ${action}: ${last}.`, {
+      action: "START_ROLLOUT",
+      advice: "Start one",
+    });
   }
   checkToken(draft, guards.conflictToken);
   checkManager(draft);
@@ -126,7 +132,7 @@ export function steerRollout(draft: Draft, { action, guards }: CommandOf<"steerR
   } else if (action === "abort") {
     rollBackTo(draft, withoutRamp(state.routing), { buildId: rollout.buildId, ...endRollout(draft, "ABORTED") });
   } else {
-    if (!guards.allowNoPollers && !rollout.allowNoPollers) checkLivePollers(draft, rollout.buildId);
+    if (!guards.allowNoPollers && !rollout.allowNoPollers) checkLivePollers(draft, rollout.buildId, "allowNoPollers");
     complete(draft, rollout);
   }
 }

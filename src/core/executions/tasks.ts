@@ -70,7 +70,12 @@ export function checkHasQueue(deployment: Deployment, version: VersionId, queue:
   if (hasQueue(findVersion(deployment, version.buildId), queue)) return;
   throw new Refusal(
     "VERSION_LACKS_QUEUE",
-    `Build ${quote(version.buildId)} of deployment ${quote(version.deploymentName)} is not registered on task queue ${nameQueue(queue)}. Start one of its workers there, or choose another version.`,
+    `Build ${quote(version.buildId)} of deployment ${quote(version.deploymentName)} is not registered on task queue ${nameQueue(queue)}.`,
+    {
+      action: "START_WORKERS",
+      advice: "Start one of its workers there, or choose another version",
+      buildId: version.buildId,
+    },
   );
 }
 

@@ -76,7 +76,8 @@ export function checkNamespace({ namespace }: Manifest, addressed: string): void
   if (typeof namespace !== "string" || namespace === addressed) return;
   throw new Refusal(
     "INVALID_ARGUMENT",
-    `The manifest is for namespace ${quote(namespace)}, but was sent to ${quote(addressed)}. Send it to its own namespace.`,
+    `The manifest is for namespace ${quote(namespace)}, but was sent to ${quote(addressed)}.`,
+    { action: "USE_NAMESPACE", advice: "Send it to its own namespace" },
   );
 }
 

@@ -9,8 +9,10 @@ export const MOST_STEPS = 50;
 
 export const stepOf = ({ marks }: Rollout): number => marks.length - 1;
 
+export const isActive = ({ state }: { state: RolloutState }): boolean => state === "RUNNING" || state === "PAUSED";
+
 export const activeRollout = ({ rollout }: { rollout: Rollout | null }): Rollout | undefined =>
-  rollout?.state === "RUNNING" || rollout?.state === "PAUSED" ? rollout : undefined;
+  rollout && isActive(rollout) ? rollout : undefined;
 
 /** Says what is wrong with a list of steps, or returns `undefined`. */
 export function stepsProblem(steps: readonly RolloutStep[]): string | undefined {

@@ -1,10 +1,13 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { BuildStatus, StatusAnswer } from "../../client/index.ts";
+import { hasStatus } from "../../contract/spellings.ts";
+import { percent } from "../../contract/wording.ts";
+import { tasksOf } from "../../core/rollout/likelihood.ts";
 import { plural } from "../../core/words.ts";
 import { type Propose, promote, ramp } from "../actions.ts";
 import { tellHeld } from "../findings.ts";
-import { count, failureRate, percent, plainName, span, tasksIn } from "../format.ts";
+import { count, failureRate, plainName, span } from "../format.ts";
 import { type Points, RECENT_SECONDS, sumOutcomes } from "../series.ts";
 import { ActionButton, Build, Card } from "./parts.tsx";
 import { SplitBar } from "./split-bar.tsx";
@@ -20,7 +23,7 @@ interface Props {
 }
 
 function Drainage({ build }: { build: BuildStatus }): VNode | null {
-  if (["current", "ramping"].includes(plainName(build.status))) return null;
+  if (hasStatus(build, "CURRENT", "RAMPING")) return null;
   return (
     <div class="muted small">{build.safeToStop ? "Safe to stop" : `Keep running: ${build.blockers.join("; ")}`}</div>
   );
@@ -49,7 +52,7 @@ function Row({ build, status, recent, propose }: Props & { build?: BuildStatus }
       </td>
       <td data-label={FAILURES}>
         {failureRate(outcomes)}
-        {tasksIn(outcomes) > 0 && <div class="muted small">of {count(tasksIn(outcomes))}</div>}
+        {tasksOf(outcomes) > 0 && <div class="muted small">of {count(tasksOf(outcomes))}</div>}
       </td>
       <td class="row-actions">
         {buildId !== null && buildId !== status.current && (

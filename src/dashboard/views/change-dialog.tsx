@@ -1,10 +1,11 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type DeploymentHandle, UnavailableError, type WireChange } from "../../client/index.ts";
+import { percent } from "../../contract/wording.ts";
 import { movedPercentage } from "../../core/routing/split.ts";
 import type { Action } from "../actions.ts";
-import { hasReason, percent, tellError } from "../format.ts";
-import { movesRouting, tellChange } from "../history-words.ts";
+import { hasReason, tellError } from "../format.ts";
+import { headline, movesRouting } from "../history-words.ts";
 import { SplitBar } from "./split-bar.tsx";
 
 const TYPING_MS = 200;
@@ -45,7 +46,7 @@ function Preview({ changes }: { changes: WireChange[] }): VNode {
       <h3>History would gain</h3>
       <ul>
         {changes.map((change) => (
-          <li key={change.number}>{tellChange(change)}</li>
+          <li key={change.number}>{headline(change)}</li>
         ))}
       </ul>
     </div>

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useCallback, useState } from "preact/hooks";
 import type { BuildStatus, Rampline, StatusAnswer } from "../../client/index.ts";
-import { QUEUE_TYPES } from "../../core/routing/task-queue.ts";
+import { QUEUE_TYPE } from "../../contract/spellings.ts";
 import { plainName, tellError } from "../format.ts";
 import { usePolling } from "../polling.ts";
 import { Build, Card } from "./parts.tsx";
@@ -9,7 +9,7 @@ import { Build, Card } from "./parts.tsx";
 type Queue = BuildStatus["taskQueues"][number];
 
 function Answer({ client, queue, id }: { client: Rampline; queue: Queue; id: string }): VNode {
-  const taskQueueType = QUEUE_TYPES.find((type) => type === plainName(queue.type));
+  const taskQueueType = QUEUE_TYPE.parse(queue.type) ?? undefined;
   const load = useCallback(
     (signal: AbortSignal) => client.explain(queue.name, id, { signal, taskQueueType }),
     [client, queue.name, taskQueueType, id],

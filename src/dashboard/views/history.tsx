@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { WireChange } from "../../client/index.ts";
 import { secondsBetween, span } from "../format.ts";
-import { movesRouting, tellChange, tellDetails } from "../history-words.ts";
+import { headline, movesRouting, tellDetails } from "../history-words.ts";
 import { Card } from "./parts.tsx";
 
 const toneOf = (change: WireChange): string =>
@@ -14,7 +14,7 @@ export function History({ changes, now, onMore }: { changes: WireChange[]; now: 
         {changes.map((change) => (
           <li key={change.number} class={toneOf(change)}>
             <div>
-              <p>{tellChange(change)}</p>
+              <p>{headline(change)}</p>
               <p class="muted small">{tellDetails(change)}</p>
             </div>
             <time class="muted small" dateTime={change.time} title={new Date(change.time).toString()}>

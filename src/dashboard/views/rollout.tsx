@@ -1,9 +1,11 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import type { WireRollout } from "../../client/index.ts";
+import { percent } from "../../contract/wording.ts";
+import { tasksOf } from "../../core/rollout/likelihood.ts";
 import { type Propose, steer } from "../actions.ts";
 import { Colours } from "../colours.ts";
-import { count, failureRate, percent, plainName, secondsBetween, span, tasksIn } from "../format.ts";
+import { count, failureRate, plainName, secondsBetween, span } from "../format.ts";
 import { ActionButton, Build, Card } from "./parts.tsx";
 
 const TONES: Record<WireRollout["state"], string> = {
@@ -29,7 +31,7 @@ export function Evidence({ rollout: { buildId, baselineBuildId, evidence } }: { 
           </dt>
           <dd class="figure">{failureRate(outcomes)}</dd>
           <dd class="muted small">
-            {count(outcomes.failed)} of {count(tasksIn(outcomes))} failed
+            {count(outcomes.failed)} of {count(tasksOf(outcomes))} failed
           </dd>
         </div>
       ))}

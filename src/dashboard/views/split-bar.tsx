@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
+import { percent } from "../../contract/wording.ts";
 import type { Split } from "../../core/routing/split.ts";
 import { Colours } from "../colours.ts";
-import { percent } from "../format.ts";
 import { Build } from "./parts.tsx";
 
 export function SplitBar({ split: { current, ramp } }: { split: Split }): VNode {

@@ -3,7 +3,7 @@ import type { ChangeResult } from "../../core/changes/decide.ts";
 import { MOST_BLOCKERS } from "../../core/changes/delete-deployment.ts";
 import { type Dependants, dependantsOf } from "../../core/deployment/dependants.ts";
 import { serverAuthor } from "../../core/deployment/history.ts";
-import { GRPC, REASONS, Refusal, type Refused } from "../../core/refusal.ts";
+import { isOutage, Refusal, type Refused, refusalOf } from "../../core/refusal.ts";
 import type { Cascade } from "../../core/stored/deployment.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { loadOwnership } from "../../store/ownership.ts";
@@ -55,14 +55,16 @@ export class Cascades {
     const own = await catchRefusal(() =>
       this.#coordinator.change({ command: { ...command, dependants }, author, dryRun: true }),
     );
-    const blockers = listSome(
-      [...("refused" in own ? [own.refused] : []), ...refusals].map(({ message }) => message),
+    const blockers = [...("refused" in own ? [own.refused] : []), ...refusals].map(refusalOf);
+    const problems = listSome(
+      blockers.map(({ problem }) => problem),
       " ",
       MOST_BLOCKERS,
     );
     throw new Refusal(
       first.reason,
-      `Deleting ${quote(deploymentName)} takes its dependants along, so nothing was deleted. ${blockers}`,
+      `Deleting ${quote(deploymentName)} takes its dependants along, so nothing was deleted. ${problems}`,
+      ...blockers.flatMap(({ remedy }) => remedy).slice(0, MOST_BLOCKERS),
     );
   }
 
@@ -86,8 +88,8 @@ export class Cascades {
       return deploymentStub(this.#host.env, address).change(address, request);
     });
     const refusals = replies.flatMap((reply) => ("refused" in reply ? reply.refused : []));
-    const outage = refusals.find(({ reason }) => REASONS[reason] === GRPC.UNAVAILABLE);
-    if (outage) throw new Refusal(outage.reason, outage.message);
+    const outage = refusals.find(isOutage);
+    if (outage) throw refusalOf(outage);
     return refusals;
   }
 }

@@ -129,7 +129,8 @@ export class Batch {
         if (!deliberate) return this.#config.refusedPin(pin);
         throw new Refusal(
           "VERSION_GONE",
-          `Build ${quote(version.buildId)} of deployment ${quote(version.deploymentName)} is deleted or was never registered, so nothing can be pinned to it. Have one of its workers poll first.`,
+          `Build ${quote(version.buildId)} of deployment ${quote(version.deploymentName)} is deleted or was never registered, so nothing can be pinned to it.`,
+          { action: "START_WORKERS", advice: "Have one of its workers poll first", buildId: version.buildId },
         );
       } catch (error) {
         this.#permitFailures.set(key, asRefusal(error));

@@ -69,7 +69,10 @@ async function headOf(db: Database): Promise<ExportCursor["head"]> {
 async function checkUnchanged(db: Database, { sequence, stamp }: ExportCursor["head"]): Promise<void> {
   const now = await headOf(db);
   if (now.sequence === sequence && now.stamp === stamp) return;
-  throw new Refusal("STALE_CONFLICT_TOKEN", "The configuration changed while it was read. Start the export again.");
+  throw new Refusal("STALE_CONFLICT_TOKEN", "The configuration changed while it was read.", {
+    action: "RETRY",
+    advice: "Start the export again",
+  });
 }
 
 export async function exportPage(env: Env, from?: ExportCursor): Promise<{ records: Records; next?: ExportCursor }> {

@@ -7,6 +7,7 @@ import {
   spellPlannedRollout,
 } from "../../contract/plan.ts";
 import { QUEUE_TYPE } from "../../contract/spellings.ts";
+import { HOLD_REMEDY } from "../../core/changes/apply.ts";
 import type { ChangeResult } from "../../core/changes/decide.ts";
 import { dependantsOf } from "../../core/deployment/dependants.ts";
 import { versionOfKey } from "../../core/executions/execution.ts";
@@ -99,8 +100,9 @@ export function spellPlan(plan: Plan, pins: PinCount[], isDone: boolean): ApplyA
     ],
     deferred,
     held: entries.flatMap(({ spec, run }) => {
-      const message = run?.result.applied?.held;
-      return message ? [{ deployment: spec.name, reason: "ROLLED_BACK", message }] : [];
+      const { held: message, holdProblem: problem } = run?.result.applied ?? {};
+      const parts = problem === undefined ? {} : { problem, remedy: [HOLD_REMEDY] };
+      return message ? [{ deployment: spec.name, reason: "ROLLED_BACK", message, ...parts }] : [];
     }),
   };
 }

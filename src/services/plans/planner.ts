@@ -14,7 +14,7 @@ import {
   prerequisiteDeferral,
 } from "../../core/manifest/planning.ts";
 import { type Options, patchOptions } from "../../core/options.ts";
-import { GRPC, REASONS, Refusal } from "../../core/refusal.ts";
+import { isOutage, Refusal, refusalOf } from "../../core/refusal.ts";
 import type { Author } from "../../core/stored/values.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { callEach } from "../../objects/calls.ts";
@@ -139,7 +139,8 @@ export class Planner {
     if (this.#flags.deferralAllowed || reasons.length === 0) return;
     throw new Refusal(
       "DEFERRAL_NOT_ALLOWED",
-      `Nothing was applied, because some of the manifest must wait. ${listSome(reasons, " ")} Supply what is missing, or set deferralAllowed to apply the rest.`,
+      `Nothing was applied, because some of the manifest must wait. ${listSome(reasons, " ")}`,
+      { action: "SUPPLY_MISSING", advice: "Supply what is missing", waiver: "deferralAllowed" },
     );
   }
 
@@ -151,11 +152,12 @@ export class Planner {
       dryRun: true,
     });
     if ("value" in reply) return reply.value;
-    throw new Refusal(reply.refused.reason, `Nothing was applied, because of ${quote(name)}. ${reply.refused.message}`);
+    const { reason, problem, remedy } = refusalOf(reply.refused);
+    throw new Refusal(reason, `Nothing was applied, because of ${quote(name)}. ${problem}`, ...remedy);
   }
 }
 
 function unlessOutage(error: unknown): undefined {
-  if (error instanceof Refusal && REASONS[error.reason] !== GRPC.UNAVAILABLE) return undefined;
+  if (error instanceof Refusal && !isOutage(error)) return undefined;
   throw error;
 }

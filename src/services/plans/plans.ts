@@ -1,7 +1,7 @@
 import type { ApplyAnswer, PlanAnswer } from "../../contract/plan.ts";
 import { NO_OPTIONS } from "../../core/manifest/manifest.ts";
 import { checkNamespace, withVersions } from "../../core/manifest/planning.ts";
-import { type Refused, refusedBy } from "../../core/refusal.ts";
+import { Refusal, type Refused, refusedBy } from "../../core/refusal.ts";
 import type { Author } from "../../core/stored/values.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { readManifest } from "../../manifest/read.ts";
@@ -61,8 +61,12 @@ function stoppedMidway({ at, refusal }: NonNullable<ApplyProgress["stopped"]>, d
       ...(done.changes.length > applied.length ? ["The options themselves are set."] : []),
       ...(pending.length > 0 ? [`Pending: ${listSome(pending.map(quote))}.`] : []),
     ].join(" ") || "Nothing before it was changed.";
-  const message = `Apply stopped at ${where}. ${refusal.message} ${progress} Apply again to finish.`;
-  return { refused: { reason: refusal.reason, message }, details: { ...done, applied, stoppedAt: at } };
+  const problem = `Apply stopped at ${where}. ${refusal.problem} ${progress}`;
+  const refused = new Refusal(refusal.reason, problem, ...refusal.remedy, {
+    action: "APPLY_AGAIN",
+    advice: "Apply again to finish",
+  });
+  return { refused, details: { ...done, applied, stoppedAt: at } };
 }
 
 /** `source` is a manifest's request, or the text of a saved plan with the flags that were sent beside it. */

@@ -60,7 +60,10 @@ function parseSavedPlan(text: string): SavedPlan {
 export function openSavedPlan(text: string, namespace: string, sent: Partial<PlanFlags>): SavedPlan {
   const saved = parseSavedPlan(text.trim());
   if (saved.namespace !== namespace) {
-    throw new Refusal("INVALID_ARGUMENT", `This plan is for namespace ${quote(saved.namespace)}. Apply it there.`);
+    throw new Refusal("INVALID_ARGUMENT", `This plan is for namespace ${quote(saved.namespace)}.`, {
+      action: "USE_NAMESPACE",
+      advice: "Apply it there",
+    });
   }
   const added = (["releaseHold", "allowNoPollers"] as const).find((name) => sent[name] && !saved.request.flags[name]);
   if (added) throw new Refusal("INVALID_ARGUMENT", `This plan was made without ${added}. Plan again with it.`);

@@ -1,0 +1,74 @@
+/** What a refused caller can do. A release may add actions, so a caller shows the `advice` of one that it does not know. */
+export const REMEDY_ACTIONS = [
+  "CORRECT_REQUEST",
+  "CORRECT_FIELD",
+  "CHECK_NAME",
+  "CHECK_URL",
+  "USE_ANOTHER_TOKEN",
+  "USE_MANAGER_IDENTITY",
+  "USE_NAMESPACE",
+  "CHOOSE_ANOTHER",
+  "START_WORKERS",
+  "STOP_WORKERS",
+  "START_ROLLOUT",
+  "ROUTE_ELSEWHERE",
+  "WAIT",
+  "UNPROTECT",
+  "DELETE_VERSIONS",
+  "FREE_A_VERSION",
+  "MAKE_ROOM",
+  "SUPPLY_MISSING",
+  "READ_AGAIN",
+  "PLAN_AGAIN",
+  "APPLY_AGAIN",
+  "MIGRATE",
+  "RETRY",
+] as const;
+export type RemedyAction = (typeof REMEDY_ACTIONS)[number];
+
+/** The request fields that switch a guard off. */
+export const WAIVERS = [
+  "allowNoPollers",
+  "requireLivePollers",
+  "ignoreMissingTaskQueues",
+  "skipDrainage",
+  "allVersions",
+  "deferralAllowed",
+  "releaseHold",
+] as const;
+export type Waiver = (typeof WAIVERS)[number];
+
+/** One thing that must be done for a refused request to succeed. */
+export interface Remedy {
+  action: RemedyAction;
+  /** The action in the API's words, with no full stop. Absent where the problem's own text says it. */
+  advice?: string;
+  /** What the caller may send instead of acting. */
+  waiver?: Waiver;
+  buildId?: string;
+  /** For `CORRECT_FIELD`: the field's path in the request, and the words that follow its name in the problem. */
+  path?: (string | number)[];
+  fault?: string;
+}
+
+/** How the API, the command or the dashboard puts remedies. */
+export interface RemedyWords {
+  /** In place of the API's advice. */
+  actions: Partial<Record<RemedyAction, string>>;
+  /** Finishes ", or ...". `undefined` if the waiver cannot be sent from there. */
+  waive(waiver: Waiver): string | undefined;
+}
+
+const API_WORDS: RemedyWords = {
+  actions: {},
+  waive: (waiver) => `${waiver === "requireLivePollers" ? "leave out" : "set"} ${waiver}`,
+};
+
+/** The problem, and then a sentence for each remedy. Remedies that read the same are told once. */
+export function tellRefusal(problem: string, remedies: readonly Remedy[], words = API_WORDS): string {
+  const sentences = remedies.flatMap(({ action, advice, waiver }) => {
+    const instead = waiver && words.waive(waiver);
+    return advice === undefined ? [] : `${words.actions[action] ?? advice}${instead ? `, or ${instead}` : ""}.`;
+  });
+  return [problem, ...new Set(sentences)].join(" ");
+}
