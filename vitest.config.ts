@@ -24,7 +24,8 @@ export default defineConfig({
   test: {
     maxWorkers: 3,
     projects: [
-      { test: { name: "node", include: ["test/core/**/*.test.ts", "test/node/**/*.test.ts"], ...patience } },
+      "./vitest.unit.config.ts",
+      { test: { name: "node", include: ["test/node/**/*.test.ts"], ...patience } },
       {
         plugins: [
           cloudflareTest({
