@@ -1,7 +1,17 @@
-import { createReadStream, realpathSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  createReadStream,
+  fsyncSync,
+  openSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
+import { decodeText } from "../contract/text.ts";
 import { LIMITS } from "../core/limits.ts";
-import { decodeText } from "../core/text.ts";
 import { quote } from "../core/words.ts";
 import { badUsage, codeOf, messageOf } from "./errors.ts";
 
@@ -53,20 +63,46 @@ export function isSameFile(one: string, other: string): boolean {
   }
 }
 
-/** A reader finds the old text or the new, and never a part. */
-export function writeWhole(path: string, text: string): void {
-  let draft: string | undefined;
-  try {
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/**
+ * Writes a draft beside `path`, and puts it in place once `fill` has succeeded, so a reader finds the old file or the
+ * whole new one. A failure or Ctrl-C removes the draft.
+ */
+export async function writeWhole<T>(
+  path: string,
+  mode: number,
+  fill: (append: (text: string) => void) => T | Promise<T>,
+): Promise<T> {
+  function writing<Result>(work: () => Result): Result {
+    try {
+      return work();
+    } catch (error) {
+      const problem = codeOf(error) === "ENOENT" ? "its folder does not exist" : fileProblem(error);
+      throw badUsage(`Cannot write ${quote(path)}: ${problem}. Give another path.`);
+    }
+  }
+  const target = writing(() => {
     const found = statSync(path, { throwIfNoEntry: false });
     // A rename would put a file in the place of a device or a link.
     if (found && !found.isFile()) throw new Error("it is not a regular file");
-    const target = found ? realpathSync(path) : path;
-    draft = join(dirname(target), `.rampline-${crypto.randomUUID()}`);
-    writeFileSync(draft, text, { flag: "wx", flush: true });
-    renameSync(draft, target);
-  } catch (error) {
-    if (draft !== undefined) rmSync(draft, { force: true });
-    const problem = codeOf(error) === "ENOENT" ? "its folder does not exist" : fileProblem(error);
-    throw badUsage(`Cannot write ${quote(path)}: ${problem}. Give another path.`);
+    return found ? realpathSync(path) : path;
+  });
+  const draft = join(dirname(target), `.rampline-${crypto.randomUUID()}`);
+  const descriptor = writing(() => openSync(draft, "wx", mode));
+  function discard(signal?: NodeJS.Signals): void {
+    for (const each of SIGNALS) process.off(each, discard);
+    rmSync(draft, { force: true });
+    if (signal) process.kill(process.pid, signal);
+  }
+  for (const signal of SIGNALS) process.on(signal, discard);
+  try {
+    const result = await fill((text) => writing(() => writeFileSync(descriptor, text)));
+    writing(() => fsyncSync(descriptor));
+    writing(() => renameSync(draft, target));
+    return result;
+  } finally {
+    closeSync(descriptor);
+    discard();
   }
 }

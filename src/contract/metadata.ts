@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { LIMITS } from "../core/limits.ts";
 import type { Metadata } from "../core/stored/deployment.ts";
-import { decodeText } from "../core/text.ts";
 import { checkDepth } from "./depth.ts";
 import { text } from "./fields.ts";
 import { pairs } from "./message.ts";
+import { decodeText } from "./text.ts";
 
 const JsonPayload = z.strictObject({
   metadata: z.strictObject({ encoding: z.literal(btoa("json/plain")) }),

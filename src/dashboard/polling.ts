@@ -17,7 +17,7 @@ export function usePolling<Value>(
   const [polled, setPolled] = useState<Polled<Value>>({});
   const refresh = useRef(() => {});
   useEffect(() => {
-    let timer: number | undefined;
+    let timer: ReturnType<typeof setTimeout> | undefined;
     let latest = new AbortController();
     function stop(): void {
       clearTimeout(timer);

@@ -1,8 +1,8 @@
 import { checkDepth } from "../contract/depth.ts";
 import { isObject } from "../contract/message.ts";
+import { decodeText } from "../contract/text.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
-import { decodeText } from "../core/text.ts";
 import { quote } from "../core/words.ts";
 
 /** The path as it was sent. It is split before it is decoded, so that `%2F` stays inside its segment. */

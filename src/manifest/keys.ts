@@ -1,3 +1,4 @@
+import { distance as editDistance } from "fastest-levenshtein";
 import { quote } from "../core/words.ts";
 import { type Entry, invalid, isNull, type Placed, type Tree } from "./tree.ts";
 import { keyText } from "./variables.ts";
@@ -11,18 +12,6 @@ const SYNONYMS = new Map([
   ["canary", "ramp"],
   ["weight", "percentage"],
 ]);
-
-function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      next.push(Math.min((next[j] ?? 0) + 1, (row[j + 1] ?? 0) + 1, (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1)));
-    }
-    row = next;
-  }
-  return row[b.length] ?? 0;
-}
 
 function likelyKey(text: string, keys: readonly string[]): string | undefined {
   const typed = fold(text.slice(0, 64));

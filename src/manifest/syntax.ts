@@ -1,4 +1,4 @@
-import { Composer, type CST, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from "yaml";
+import { Composer, type CST, type Document, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from "yaml";
 import { parseJson } from "../core/json.ts";
 import { utf8Length } from "../core/names.ts";
 import { quote } from "../core/words.ts";
@@ -77,24 +77,17 @@ function syntaxError({ text, at }: Omit<Parsed, "root">, offset: number, message
   );
 }
 
-function composerFor(file: Omit<Parsed, "root">): Composer {
+function documentsOf(file: Omit<Parsed, "root">): Document.Parsed[] {
   // The library's own check for duplicate keys is quadratic.
   const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false, resolveKnownTags: false });
-  let first: Error | undefined;
-  // It has no setting to stop at the first error, and collecting one for each character takes seconds.
-  function onError(
-    where: number | number[] | { offset: number },
-    code: YAMLError["code"],
-    message: string,
-    warning?: boolean,
-  ) {
-    if (warning) return;
-    const offset = typeof where === "number" ? where : Array.isArray(where) ? where[0] : where.offset;
-    first ??= syntaxError(file, offset ?? 0, message, code);
-    throw first;
+  // The library makes an Error for every fault in a file. With stack traces, a file of faults takes seconds and 200 MB.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return [...composer.compose(tokensOf(file), true, file.text.length)];
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
-  Object.assign(composer, { onError });
-  return composer;
 }
 
 /** Parses one YAML or JSON document, leaving every scalar as text. */
@@ -108,7 +101,7 @@ export function parseText(source: string): Parsed {
   checkCharacters(file);
 
   let root: ParsedNode | null = null;
-  for (const { errors, contents, range } of composerFor(file).compose(tokensOf(file))) {
+  for (const { errors, contents, range } of documentsOf(file)) {
     const [error] = errors;
     if (error) throw syntaxError(file, error.pos[0], error.message, error.code);
     // A stray "---" opens a document with nothing in it.

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
-import { readBackup } from "../../src/cli/backup/read.ts";
+import { readBackup } from "../../src/cli/backup-file.ts";
 import { ROOT, rampline, TestServer, tempFolder } from "../support/server.ts";
 
 const BACKUPS = join(ROOT, "test/fixtures/backups");

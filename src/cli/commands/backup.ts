@@ -5,9 +5,7 @@ import { PROPAGATION_MS } from "../../core/limits.ts";
 import type { BackupRecord } from "../../core/stored/backup.ts";
 import { BACKUP_PAGE } from "../../core/stored/backup.ts";
 import { plural, quote } from "../../core/words.ts";
-import { DraftFile } from "../backup/draft.ts";
-import { FORMAT, Tally, type Trailer } from "../backup/layout.ts";
-import { readBackup, type Summary } from "../backup/read.ts";
+import { readBackup, type Summary, type Trailer, writeBackup } from "../backup-file.ts";
 import { addCommand, type CommonFlags, connect } from "../command.ts";
 import { badUsage, CliError, ExitCode } from "../errors.ts";
 import { failureOf } from "../failure.ts";
@@ -32,24 +30,6 @@ function contentsOf({ counts }: Trailer): string {
   return kinds.map((kind) => plural(counts[kind] ?? 0, kind)).join(", ");
 }
 
-async function writeExport(client: Rampline, file: string): Promise<Trailer> {
-  const [draft, tally] = [new DraftFile(file), new Tally()];
-  try {
-    let isFirst = true;
-    for await (const { version, records } of client.backup.exportPages(PATIENT)) {
-      if (isFirst) draft.append(tally.add({ format: FORMAT, version, exportedAt: new Date().toISOString() }));
-      isFirst = false;
-      draft.append(records.map((record) => tally.add(record, record.kind)).join(""));
-    }
-    const trailer = tally.trailer();
-    draft.append(`${JSON.stringify(trailer)}\n`);
-    draft.keep();
-    return trailer;
-  } finally {
-    draft.close();
-  }
-}
-
 async function exportServer(flags: CommonFlags & { out?: string }): Promise<void> {
   const file = flags.out ?? `rampline-${new Date().toISOString().replace(/[-:]|\.\d+/g, "")}.ndjson`;
   if (file === "" || file === "-")
@@ -57,7 +37,7 @@ async function exportServer(flags: CommonFlags & { out?: string }): Promise<void
   const client = connect(flags);
   for (let attempt = 1; ; attempt++) {
     try {
-      const trailer = await writeExport(client, file);
+      const trailer = await writeBackup(file, client.backup.exportPages(PATIENT));
       const { records, counts, sha256 } = trailer;
       return await output.say({ file, records, counts, sha256 }, `Exported to ${quote(file)}: ${contentsOf(trailer)}.`);
     } catch (error) {

@@ -28,7 +28,7 @@ async function plan(flags: PlanningFlags & { out?: string; detailedExitcode?: tr
   const request = await requestOf(flags, "Give a manifest with -f FILE, or --set-version DEPLOYMENT=BUILD.");
   const answer = await sendFile(file, flags, (client) => client.plan(request));
   const { namespace } = answer;
-  if (out !== undefined) writePlan(out, { namespace, plan: answer.plan });
+  if (out !== undefined) await writePlan(out, { namespace, plan: answer.plan });
   const saved = out === undefined ? "" : ` Saved as ${quote(out)}.`;
   const message = `Plan for namespace ${quote(namespace)}: ${summaryOf(answer, "to change")}.${saved}`;
   await output.result({ ...answer, message }, [...diffLines(answer), escaped(message)]);

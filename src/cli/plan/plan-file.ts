@@ -6,7 +6,8 @@ import { nameFile, readText, writeWhole } from "../files.ts";
 const PlanFile = z.object({ namespace: z.string(), plan: z.string() });
 type PlanFile = z.infer<typeof PlanFile>;
 
-export const writePlan = (path: string, saved: PlanFile): void => writeWhole(path, `${JSON.stringify(saved)}\n`);
+export const writePlan = (path: string, saved: PlanFile): Promise<void> =>
+  writeWhole(path, 0o666, (append) => append(`${JSON.stringify(saved)}\n`));
 
 export async function readPlan(path: string): Promise<PlanFile> {
   const text = await readText(path, 'a file that "rampline plan --out" wrote');

@@ -1,7 +1,8 @@
-import { accessSync, constants, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { checkToken, makeToken } from "../admin-token.ts";
 import { CliError, codeOf, ExitCode } from "../errors.ts";
+import { writeWhole } from "../files.ts";
 
 /** Creates the folder if need be, and returns its absolute path. */
 export function prepareDataFolder(path: string): string {
@@ -19,11 +20,8 @@ export function prepareDataFolder(path: string): string {
 }
 
 /** The folder's admin token, made on first use. The caller holds the folder's lock. */
-export function keptToken(folder: string): string {
+export async function keptToken(folder: string): Promise<string> {
   const file = join(folder, "token");
-  if (!existsSync(file)) {
-    writeFileSync(`${file}.tmp`, `${makeToken()}\n`, { mode: 0o600, flush: true });
-    renameSync(`${file}.tmp`, file);
-  }
+  if (!existsSync(file)) await writeWhole(file, 0o600, (append) => append(`${makeToken()}\n`));
   return checkToken(readFileSync(file, "utf8"), file);
 }

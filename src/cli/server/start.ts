@@ -29,7 +29,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const unlock = await lockFolder(dataDir);
   try {
     const host = await checkAddress(options.host, options.port);
-    const token = options.token ?? keptToken(dataDir);
+    const token = options.token ?? (await keptToken(dataDir));
     const { url, crashed, stop } = await startRuntime({ config, host, port: options.port, dataDir, token });
     return { url, token, dataDir, crashed, stop: () => stop().finally(unlock) };
   } catch (error) {
