@@ -37,3 +37,10 @@ export const Time = z.string().meta({ format: "date-time" });
 export const WireVersion = z.object({ deploymentName: z.string(), buildId: z.string() });
 
 export const WireQueue = z.object({ name: z.string(), type: z.string() });
+
+export const WireOutcomes = z.object({ succeeded: z.number(), failed: z.number() });
+
+export const CURRENT_AND_RAMP = {
+  current: z.string().nullable().meta({ description: "A build id; null is the unversioned workers." }),
+  ramp: z.object({ buildId: z.string().nullable(), percentage: z.number(), salt: z.string() }).nullable(),
+};

@@ -2,23 +2,20 @@ import { z } from "zod";
 import { CHANGE_KINDS } from "../core/deployment/history.ts";
 import { ROLLOUT_STATES } from "../core/rollout/rollout.ts";
 import type { Change, Snapshot } from "../core/stored/history.ts";
-import { Time, WireQueue } from "./common.ts";
-import { QUEUE_TYPE, spellTime, VERSION_STATUS } from "./spellings.ts";
+import { CURRENT_AND_RAMP, Time, WireOutcomes, WireQueue } from "./common.ts";
+import { spellQueue, spellTime, VERSION_STATUS } from "./spellings.ts";
 
 export const WireSnapshot = z.object({
-  current: z.string().nullable().meta({ description: "A build id; null is the unversioned workers." }),
-  ramp: z.object({ buildId: z.string().nullable(), percentage: z.number(), salt: z.string() }).nullable(),
+  ...CURRENT_AND_RAMP,
   revisionNumber: z.string(),
   manager: z.string().optional(),
   options: z.record(z.string(), z.unknown()).optional(),
   status: z.string().optional().meta({ description: "Of the build that `buildId` names." }),
 });
 
-const Outcomes = z.object({ succeeded: z.number(), failed: z.number() });
-
 export const WireEvidence = z.object({
-  canary: Outcomes,
-  baseline: Outcomes,
+  canary: WireOutcomes,
+  baseline: WireOutcomes,
   likelihoodRatio: z.number().meta({ description: "The guard is alarmed at 1 / falseAlarmRate." }),
   message: z.string(),
 });
@@ -55,18 +52,9 @@ export const spellSnapshot = ({ routing, status, ...rest }: Snapshot): WireChang
   ...rest,
 });
 
-export function spellChange({
-  number,
-  time,
-  identity,
-  keyName,
-  note,
-  kind,
-  before,
-  after,
-  details,
-}: Change): WireChange {
-  const { queue, ...rest } = details;
+export function spellChange(change: Change): WireChange {
+  const { number, time, identity, keyName, note, kind, before, after } = change;
+  const { queue, ...rest } = change.details;
   return {
     number,
     time: spellTime(time),
@@ -76,7 +64,7 @@ export function spellChange({
     kind,
     before: spellSnapshot(before),
     after: spellSnapshot(after),
-    taskQueue: queue && { name: queue.name, type: QUEUE_TYPE.spell(queue.type) },
+    taskQueue: queue && spellQueue(queue),
     ...rest,
   };
 }

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { LIMITS } from "../core/limits.ts";
 import type { Metadata } from "../core/stored/deployment.ts";
-import { checkDepth } from "./depth.ts";
 import { text } from "./fields.ts";
-import { pairs } from "./message.ts";
+import { checkDepth, pairs } from "./message.ts";
 import { decodeText } from "./text.ts";
 
 const JsonPayload = z.strictObject({

@@ -3,7 +3,7 @@ import { pendingOf } from "../core/deployment/desired-state.ts";
 import { DEFERRAL_REASONS } from "../core/manifest/planning.ts";
 import type { Deferred } from "../core/stored/deployment.ts";
 import type { RolloutRequest } from "../core/stored/rollout.ts";
-import { MESSAGE_PARTS, Time, WireQueue } from "./common.ts";
+import { CURRENT_AND_RAMP, MESSAGE_PARTS, Time, WireQueue } from "./common.ts";
 import { WireChange } from "./history.ts";
 import { WireRollout } from "./rollout.ts";
 import { spellTime } from "./spellings.ts";
@@ -12,8 +12,7 @@ const OwnOptions = z.record(z.string(), z.unknown());
 const Deployment = z.string().nullable().meta({ description: "null stands for the namespace's own options." });
 
 const Standing = z.object({
-  current: z.string().nullable(),
-  ramp: z.object({ buildId: z.string().nullable(), percentage: z.number(), salt: z.string() }).nullable(),
+  ...CURRENT_AND_RAMP,
   options: OwnOptions,
 });
 

@@ -4,7 +4,7 @@ import { BEHAVIORS } from "../core/options.ts";
 import { Refusal } from "../core/refusal.ts";
 import type { LaneStatus } from "../core/routing/queue-lanes.ts";
 import { QUEUE_TYPES } from "../core/routing/task-queue.ts";
-import type { VersionId } from "../core/stored/values.ts";
+import type { TaskQueue, VersionId } from "../core/stored/values.ts";
 import { quote } from "../core/words.ts";
 
 export const UNVERSIONED = "__unversioned__";
@@ -44,6 +44,8 @@ export const hasStatus = ({ status }: { status: string }, ...statuses: LaneStatu
 /** What people are shown of one of Temporal's names: `VERSIONING_BEHAVIOR_AUTO_UPGRADE` is `auto_upgrade`. */
 export const shortName = (name: string): string =>
   (VERSION_STATUS.parse(name) ?? QUEUE_TYPE.parse(name) ?? BEHAVIOR.parse(name) ?? name).toLowerCase();
+
+export const spellQueue = ({ name, type }: TaskQueue) => ({ name, type: QUEUE_TYPE.spell(type) });
 
 export const spellVersion = (version: VersionId | null): string =>
   version === null ? UNVERSIONED : `${version.deploymentName}.${version.buildId}`;

@@ -2,20 +2,18 @@ import { z } from "zod";
 import { shareOf } from "../core/deployment/deployment.ts";
 import type { DeploymentStatus } from "../core/deployment/status.ts";
 import type { VersionDescription } from "../core/deployment/version-description.ts";
-import type { LaneReport } from "../core/stored/fleet.ts";
-import { Time, WireQueue } from "./common.ts";
+import { outcomesOf } from "../core/fleet/fleet.ts";
+import { CURRENT_AND_RAMP, Time, WireOutcomes, WireQueue } from "./common.ts";
 import { spellToken } from "./deployment.ts";
 import { PendingChange, spellPending } from "./plan.ts";
 import { spellRollout, WireRollout } from "./rollout.ts";
-import { optionalTime, QUEUE_TYPE, spellTime, VERSION_STATUS } from "./spellings.ts";
+import { optionalTime, spellQueue, spellTime, VERSION_STATUS } from "./spellings.ts";
 
 const LOAD = {
   share: z.number().meta({ description: "Its percentage of new work." }),
   pollers: z.int(),
   backlog: z.number(),
-  outcomes: z
-    .object({ succeeded: z.number(), failed: z.number() })
-    .meta({ description: "All that were ever reported." }),
+  outcomes: WireOutcomes.meta({ description: "All that were ever reported." }),
 };
 
 const BuildStatus = z.object({
@@ -38,8 +36,7 @@ export const StatusAnswer = z.object({
   time: Time,
   conflictToken: z.string(),
   revisionNumber: z.string(),
-  current: z.string().nullable().meta({ description: "A build id; null is the unversioned workers." }),
-  ramp: z.object({ buildId: z.string().nullable(), percentage: z.number(), salt: z.string() }).nullable(),
+  ...CURRENT_AND_RAMP,
   manager: z.string(),
   rollout: WireRollout.nullable(),
   deferred: PendingChange.nullable(),
@@ -54,11 +51,6 @@ export const StatusAnswer = z.object({
 });
 export type StatusAnswer = z.infer<typeof StatusAnswer>;
 
-const sumOutcomes = (lanes: readonly LaneReport[]): BuildStatus["outcomes"] => ({
-  succeeded: lanes.reduce((sum, { outcomes }) => sum + outcomes.succeeded, 0),
-  failed: lanes.reduce((sum, { outcomes }) => sum + outcomes.failed, 0),
-});
-
 function spellBuild(description: VersionDescription, share: number): BuildStatus {
   const { version, pollers, lanes, backlog, openExecutions, stranded, blockers } = description;
   return {
@@ -67,13 +59,13 @@ function spellBuild(description: VersionDescription, share: number): BuildStatus
     share,
     pollers: pollers.length,
     backlog,
-    outcomes: sumOutcomes(lanes),
+    outcomes: outcomesOf(lanes),
     backlogReported: lanes.some((lane) => lane.backlog !== null),
     openExecutions,
     stranded,
     safeToStop: blockers.length === 0,
     blockers,
-    taskQueues: version.queues.map(({ name, type }) => ({ name, type: QUEUE_TYPE.spell(type) })),
+    taskQueues: version.queues.map(spellQueue),
     createTime: spellTime(version.createdAt),
     routingChangedTime: optionalTime(version.routingChangedAt),
   };
@@ -98,7 +90,7 @@ export function spellStatus({ head, versions, deleted, unversioned, rollout, tim
       share: shareOf(routing, null),
       pollers: unversioned.pollers,
       backlog: unversioned.backlog,
-      outcomes: sumOutcomes(unversioned.lanes),
+      outcomes: outcomesOf(unversioned.lanes),
     },
   };
 }

@@ -1,16 +1,16 @@
 import { z } from "zod";
 import type { DeploymentAddress } from "../core/deployment/deployment.ts";
 import type { VersionDescription } from "../core/deployment/version-description.ts";
-import { totalOf } from "../core/fleet/fleet.ts";
+import { NO_OUTCOMES, totalOf } from "../core/fleet/fleet.ts";
 import { laneOf } from "../core/routing/lane.ts";
 import { queueKey, sameQueue } from "../core/routing/task-queue.ts";
 import type { Metadata } from "../core/stored/deployment.ts";
 import type { TaskQueue } from "../core/stored/values.ts";
 import { plural } from "../core/words.ts";
-import { Time, WireQueue } from "./common.ts";
+import { Time, WireOutcomes, WireQueue } from "./common.ts";
 import { spellVersionFields, unlessEmpty, VERSION_FIELDS } from "./deployment.ts";
 import { spellMetadata, WireMetadata } from "./metadata.ts";
-import { optionalTime, QUEUE_TYPE, spellTime } from "./spellings.ts";
+import { optionalTime, QUEUE_TYPE, spellQueue, spellTime } from "./spellings.ts";
 
 const ON_QUEUE = { taskQueue: z.string(), taskQueueType: z.string() };
 
@@ -29,7 +29,7 @@ export const VersionAnswer = z.object({
       ...ON_QUEUE,
       lane: z.string(),
       backlog: z.number().nullable().meta({ description: "null if no poller has reported it." }),
-      outcomes: z.object({ succeeded: z.number(), failed: z.number() }),
+      outcomes: WireOutcomes,
     }),
   ),
   pollers: z.array(z.object({ identity: z.string(), ...ON_QUEUE, sinceTime: Time })),
@@ -56,7 +56,7 @@ export function spellVersionAnswer(
   metadata: Metadata | null,
 ): VersionAnswer {
   const queues = version.queues.toSorted((a, b) => (queueKey(a) < queueKey(b) ? -1 : 1));
-  const wireQueues = unlessEmpty(queues.map(({ name, type }) => ({ name, type: QUEUE_TYPE.spell(type) })));
+  const wireQueues = unlessEmpty(queues.map(spellQueue));
   const backlogReported = lanes.some((lane) => lane.backlog !== null);
   return {
     workerDeploymentVersionInfo: {
@@ -74,7 +74,7 @@ export function spellVersionAnswer(
         ...onQueue(queue),
         lane: laneOf(namespace, queue, { deploymentName, buildId: version.buildId }),
         backlog: report?.backlog ? totalOf(report.backlog) : null,
-        outcomes: report?.outcomes ?? { succeeded: 0, failed: 0 },
+        outcomes: report?.outcomes ?? NO_OUTCOMES,
       };
     }),
     pollers: pollers.map(({ identity, queue, firstSeenAt }) => ({

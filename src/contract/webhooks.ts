@@ -1,7 +1,9 @@
 import { z } from "zod";
-import { DELIVERY_STATES } from "../core/webhooks/delivery.ts";
+import type { Webhook } from "../core/stored/server.ts";
+import { type Attempt, DELIVERY_STATES } from "../core/webhooks/delivery.ts";
 import { EVENT_TYPES } from "../core/webhooks/webhook.ts";
 import { Time } from "./common.ts";
+import { spellTime } from "./spellings.ts";
 
 const WireWebhook = z.object({
   id: z.string(),
@@ -34,3 +36,19 @@ export const ListedWebhook = WireWebhook.extend({
     .nullable(),
 });
 export type ListedWebhook = z.infer<typeof ListedWebhook>;
+
+export const spellWebhook = ({ id, url, namespace, events, note, createdAt }: Webhook) => ({
+  id,
+  url,
+  namespace,
+  events,
+  note,
+  createTime: spellTime(createdAt),
+});
+
+export const spellAttempt = ({ time, number, retryAt, ...attempt }: Attempt): ListedWebhook["lastDelivery"] => ({
+  ...attempt,
+  time: spellTime(time),
+  attempt: number,
+  retryTime: retryAt === null ? null : spellTime(retryAt),
+});

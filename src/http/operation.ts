@@ -4,11 +4,9 @@ import { Refusal } from "../core/refusal.ts";
 import type { Principal, Role } from "../core/roles.ts";
 import { sha256 } from "../services/digest.ts";
 import type { Edge } from "../services/edge.ts";
-import type { Write } from "../store/namespaces.ts";
+import type { Write } from "../store/receipts.ts";
 import { parse } from "./errors.ts";
 import { decodeQueryPart, queryPairs, readBody } from "./request.ts";
-
-export const NAMESPACE_PATH = "/api/v1/namespaces/{namespace}";
 
 /** An edge, and who is calling it. */
 export interface Caller extends Edge {

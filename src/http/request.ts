@@ -1,5 +1,4 @@
-import { checkDepth } from "../contract/depth.ts";
-import { isObject } from "../contract/message.ts";
+import { checkDepth, isObject } from "../contract/message.ts";
 import { decodeText } from "../contract/text.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
@@ -41,9 +40,8 @@ export function queryPairs(url: string): [name: string, value: string][] {
 /** An unread body resets the connection before the caller sees the refusal, so a moderate excess is read and dropped. */
 const DRAINED_BYTES = 16 * LIMITS.bodyBytes;
 
-async function readBytes(request: Request): Promise<Uint8Array> {
-  const declared = request.headers.get("content-length");
-  if (declared !== null && Number(declared) <= LIMITS.bodyBytes) return new Uint8Array(await request.arrayBuffer());
+/** The body's chunks, or `undefined` if they pass the limit. */
+async function chunksOf(request: Request): Promise<Uint8Array[] | undefined> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of request.body ?? []) {
@@ -51,25 +49,23 @@ async function readBytes(request: Request): Promise<Uint8Array> {
     if (size <= LIMITS.bodyBytes) chunks.push(chunk);
     if (size > DRAINED_BYTES) break;
   }
-  if (size <= LIMITS.bodyBytes) return new Uint8Array(await new Blob(chunks).arrayBuffer());
+  return size <= LIMITS.bodyBytes ? chunks : undefined;
+}
+
+async function readBytes(request: Request): Promise<Uint8Array> {
+  const declared = request.headers.get("content-length");
+  if (declared !== null && Number(declared) <= LIMITS.bodyBytes) return new Uint8Array(await request.arrayBuffer());
+  const chunks = await chunksOf(request);
+  if (chunks) return new Uint8Array(await new Blob(chunks).arrayBuffer());
   throw new Refusal(
     "TOO_LARGE",
     `The body is over the limit of ${LIMITS.bodyBytes} bytes. Split it into smaller requests.`,
   );
 }
 
-/** For a refusal that came before the body was read. Else the caller's next request finds the connection reset. */
+/** Reads the body of a request that was refused unread, or its connection would be reset. A caller that has gone is no error. */
 export async function dropBody(request: Request): Promise<void> {
-  if (request.bodyUsed) return;
-  let size = 0;
-  try {
-    for await (const chunk of request.body ?? []) {
-      size += chunk.byteLength;
-      if (size > DRAINED_BYTES) break;
-    }
-  } catch {
-    // The caller has gone.
-  }
+  if (!request.bodyUsed) await chunksOf(request).catch(() => {});
 }
 
 /** No body reads as `{}`. The content type is ignored, since `curl -d` sends the wrong one. */

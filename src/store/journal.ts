@@ -1,6 +1,5 @@
 import { and, asc, desc, eq, gte, lte, max, or, type SQL } from "drizzle-orm";
 import { absentDeployment } from "../core/deployment/deployment.ts";
-import type { ChangeKind } from "../core/deployment/history.ts";
 import type { Change, ChangeDetails, Snapshot } from "../core/stored/history.ts";
 import type { Author } from "../core/stored/values.ts";
 import type { Database, Statement } from "./database.ts";
@@ -32,18 +31,24 @@ export function insertChange(db: Database, subject: Subject, change: Change, sta
     .values({ ...subject, ...change, stamp: unlessImporting(stamp), revision: isRevision ? revision : null });
 }
 
-/** For the changes that belong to no deployment, and so have no routing. */
-export function settingsChange(
-  base: Author & { number: number; time: number; kind: ChangeKind },
-  parts: { before?: Partial<Snapshot>; after?: Partial<Snapshot>; details?: ChangeDetails },
-): Change {
+/** Records a change to the keys or to a namespace's own settings. It belongs to no deployment, and so has no routing. */
+export function insertSettingsChange(
+  db: Database,
+  subject: Subject,
+  base: Author & Pick<Change, "number" | "time" | "kind">,
+  {
+    before,
+    after,
+    details = {},
+  }: { before?: Partial<Snapshot>; after?: Partial<Snapshot>; details?: ChangeDetails } = {},
+): Statement {
   const { routing } = absentDeployment("");
-  return {
-    ...base,
-    before: { routing, ...parts.before },
-    after: { routing, ...parts.after },
-    details: parts.details ?? {},
-  };
+  return insertChange(
+    db,
+    subject,
+    { ...base, before: { routing, ...before }, after: { routing, ...after }, details },
+    newStamp(),
+  );
 }
 
 export async function nextNumber(db: Database, subject: Subject): Promise<number> {

@@ -1,14 +1,12 @@
 import { asc, count, eq } from "drizzle-orm";
-import type { ChangeKind } from "../core/deployment/history.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Refusal } from "../core/refusal.ts";
 import type { ApiKey } from "../core/stored/server.ts";
-import type { Author } from "../core/stored/values.ts";
 import { quote } from "../core/words.ts";
-import { commit, type Database, type Statement, untilCommitted } from "./database.ts";
-import { insertChange, newStamp, nextNumber, ofSubject, settingsChange } from "./journal.ts";
-import type { Write } from "./namespaces.ts";
-import { findReceipt, receiptStatements } from "./receipts.ts";
+import type { Database } from "./database.ts";
+import { insertSettingsChange, nextNumber, ofSubject } from "./journal.ts";
+import type { Write } from "./receipts.ts";
+import { writeOnce } from "./receipts.ts";
 import { apiKeys, changes } from "./schema.ts";
 
 const SERVER = { namespace: "", deployment: "" };
@@ -18,38 +16,22 @@ export async function loadKeys(db: Database): Promise<Map<string, ApiKey>> {
   return new Map(rows.map(({ tokenHash, ...key }) => [tokenHash, key]));
 }
 
-function journal(
-  db: Database,
-  kind: ChangeKind,
-  keyId: string,
-  author: Author,
-  number: number,
-  time: number,
-): Statement {
-  return insertChange(
-    db,
-    SERVER,
-    settingsChange({ ...author, number, time, kind }, { details: { keyId } }),
-    newStamp(),
-  );
-}
-
 /** Returns the key that this request made, which on a repeat is the earlier one. */
 export function createKey(db: Database, apiKey: ApiKey, tokenHash: string, { author, key }: Write): Promise<ApiKey> {
-  return untilCommitted(async () => {
-    const earlier = await findReceipt<ApiKey>(db, key);
-    if (earlier) return earlier;
+  const { id: keyId, createdAt: time } = apiKey;
+  return writeOnce(db, key, time, async () => {
     const number = await nextNumber(db, SERVER);
     const [existing] = await db.select({ count: count() }).from(apiKeys);
     if ((existing?.count ?? 0) >= LIMITS.keys) {
       throw new Refusal("LIMIT_REACHED", `There are ${LIMITS.keys} API keys, which is the limit. Revoke one first.`);
     }
-    const statements = [
-      journal(db, "CREATE_KEY", apiKey.id, author, number, apiKey.createdAt),
-      db.insert(apiKeys).values({ ...apiKey, tokenHash }),
-      ...receiptStatements(db, key, apiKey, apiKey.createdAt),
-    ];
-    return (await commit(db, statements)) ? apiKey : undefined;
+    const change = insertSettingsChange(
+      db,
+      SERVER,
+      { ...author, number, time, kind: "CREATE_KEY" },
+      { details: { keyId } },
+    );
+    return { answer: apiKey, statements: [change, db.insert(apiKeys).values({ ...apiKey, tokenHash })] };
   });
 }
 
@@ -62,22 +44,18 @@ async function checkOnceExisted(db: Database, id: string): Promise<void> {
 
 export async function revokeKey(
   db: Database,
-  id: string,
-  { author, key }: Write,
+  keyId: string,
+  write: Write,
   dryRun: boolean,
-  now: number,
+  time: number,
 ): Promise<void> {
-  await untilCommitted(async () => {
-    if (!dryRun && (await findReceipt<true>(db, key))) return true;
+  await writeOnce(db, dryRun ? undefined : write.key, time, async () => {
     const number = await nextNumber(db, SERVER);
-    const [found] = await db.select({ id: apiKeys.id }).from(apiKeys).where(eq(apiKeys.id, id));
-    if (!found) await checkOnceExisted(db, id);
-    if (!found || dryRun) return true;
-    const statements = [
-      journal(db, "REVOKE_KEY", id, author, number, now),
-      db.delete(apiKeys).where(eq(apiKeys.id, id)),
-      ...receiptStatements(db, key, true, now),
-    ];
-    return (await commit(db, statements)) || undefined;
+    const [found] = await db.select({ id: apiKeys.id }).from(apiKeys).where(eq(apiKeys.id, keyId));
+    if (!found) await checkOnceExisted(db, keyId);
+    if (!found || dryRun) return { answer: true };
+    const change = { ...write.author, number, time, kind: "REVOKE_KEY" } as const;
+    const revoke = db.delete(apiKeys).where(eq(apiKeys.id, keyId));
+    return { answer: true, statements: [insertSettingsChange(db, SERVER, change, { details: { keyId } }), revoke] };
   });
 }

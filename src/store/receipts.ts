@@ -1,8 +1,16 @@
 import { and, eq, sql } from "drizzle-orm";
 import { RETENTION_MS } from "../core/limits.ts";
 import { checkSameRequest, type RequestKey } from "../core/request-key.ts";
+import type { Author } from "../core/stored/values.ts";
 import type { Database, Statement } from "./database.ts";
+import { commit, untilCommitted } from "./database.ts";
 import { receipts } from "./schema.ts";
+
+/** Who makes a write, and the key under which a retry finds its answer. */
+export interface Write {
+  author: Author;
+  key?: RequestKey;
+}
 
 const PRUNED_AT_ONCE = 100;
 
@@ -30,4 +38,23 @@ export function receiptStatements(
     db.insert(receipts).values({ ...key, answer: JSON.stringify(answer), time: now }),
     db.delete(receipts).where(sql`rowid IN (${expired})`),
   ];
+}
+
+/**
+ * For writes that no object puts in order. `attempt` reads, and gives the answer with the statements that make it true.
+ * They commit together with the receipt, and if another writer came first, `attempt` runs again.
+ */
+export function writeOnce<Answer>(
+  db: Database,
+  key: RequestKey | undefined,
+  now: number,
+  attempt: () => Promise<{ answer: Answer; statements?: Statement[] }>,
+): Promise<Answer> {
+  return untilCommitted(async () => {
+    const earlier = await findReceipt<Answer>(db, key);
+    if (earlier) return earlier;
+    const { answer, statements } = await attempt();
+    if (!statements) return answer;
+    return (await commit(db, [...statements, ...receiptStatements(db, key, answer, now)])) ? answer : undefined;
+  });
 }

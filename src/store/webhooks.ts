@@ -4,10 +4,10 @@ import { Refusal } from "../core/refusal.ts";
 import type { StoredWebhook, Webhook } from "../core/stored/server.ts";
 import { MOST_WEBHOOKS } from "../core/webhooks/webhook.ts";
 import { quote } from "../core/words.ts";
-import { commit, type Database, untilCommitted } from "./database.ts";
+import type { Database } from "./database.ts";
 import { unlessImporting } from "./import-gate.ts";
-import type { Write } from "./namespaces.ts";
-import { findReceipt, receiptStatements } from "./receipts.ts";
+import type { Write } from "./receipts.ts";
+import { writeOnce } from "./receipts.ts";
 import { changes, deployments, webhooks } from "./schema.ts";
 
 const isLive = isNull(webhooks.deletedAt);
@@ -17,9 +17,7 @@ export const loadWebhooks = (db: Database): Promise<StoredWebhook[]> =>
 
 /** Returns the webhook that this request made, which on a repeat is the earlier one. */
 export function createWebhook(db: Database, webhook: Webhook, secret: string, { key }: Write): Promise<Webhook> {
-  return untilCommitted(async () => {
-    const earlier = await findReceipt<Webhook>(db, key);
-    if (earlier) return earlier;
+  return writeOnce(db, key, webhook.createdAt, async () => {
     const [existing] = await db.select({ count: count() }).from(webhooks).where(isLive);
     if ((existing?.count ?? 0) >= MOST_WEBHOOKS) {
       throw new Refusal("LIMIT_REACHED", `There are ${MOST_WEBHOOKS} webhooks, which is the limit. Delete one first.`);
@@ -27,11 +25,8 @@ export function createWebhook(db: Database, webhook: Webhook, secret: string, { 
     // NULL fails the batch, which guards the limit against a race.
     const afterSequence = sql`CASE WHEN (SELECT count(*) FROM ${webhooks} WHERE ${isLive}) < ${MOST_WEBHOOKS}
       THEN (SELECT coalesce(max(${changes.sequence}), 0) FROM ${changes}) END`;
-    const statements = [
-      db.insert(webhooks).values({ ...webhook, secret, afterSequence: unlessImporting(afterSequence) }),
-      ...receiptStatements(db, key, webhook, webhook.createdAt),
-    ];
-    return (await commit(db, statements)) ? webhook : undefined;
+    const row = { ...webhook, secret, afterSequence: unlessImporting(afterSequence) };
+    return { answer: webhook, statements: [db.insert(webhooks).values(row)] };
   });
 }
 
@@ -42,8 +37,7 @@ export async function deleteWebhook(
   dryRun: boolean,
   now: number,
 ): Promise<void> {
-  await untilCommitted(async () => {
-    if (!dryRun && (await findReceipt<true>(db, key))) return true;
+  await writeOnce(db, dryRun ? undefined : key, now, async () => {
     const [found] = await db.select({ deletedAt: webhooks.deletedAt }).from(webhooks).where(eq(webhooks.id, id));
     if (!found) {
       throw new Refusal(
@@ -51,12 +45,9 @@ export async function deleteWebhook(
         `There is no webhook with id ${quote(id)}. List the webhooks to find its id.`,
       );
     }
-    if (found.deletedAt !== null || dryRun) return true;
-    const statements = [
-      db.update(webhooks).set({ url: "", secret: "", deletedAt: now }).where(eq(webhooks.id, id)),
-      ...receiptStatements(db, key, true, now),
-    ];
-    return (await commit(db, statements)) || undefined;
+    if (found.deletedAt !== null || dryRun) return { answer: true };
+    const erase = db.update(webhooks).set({ url: "", secret: "", deletedAt: now }).where(eq(webhooks.id, id));
+    return { answer: true, statements: [erase] };
   });
 }
 

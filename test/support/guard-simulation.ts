@@ -5,9 +5,8 @@ import { decide } from "../../src/core/changes/decide.ts";
 import { nextReview, reviewDelay } from "../../src/core/changes/review.ts";
 import { absentDeployment } from "../../src/core/deployment/deployment.ts";
 import { serverAuthor } from "../../src/core/deployment/history.ts";
-import { EMPTY_FLEET, FleetView, laneKey, pollerKey } from "../../src/core/fleet/fleet.ts";
+import { EMPTY_FLEET, FleetView, laneKey, outcomesOf, pollerKey } from "../../src/core/fleet/fleet.ts";
 import { fleetUpdateOf } from "../../src/core/fleet/report.ts";
-import { totalsOf } from "../../src/core/rollout/guard.ts";
 import { activeRollout, DEFAULT_GUARD } from "../../src/core/rollout/rollout.ts";
 import type { LaneReport, Poller } from "../../src/core/stored/fleet.ts";
 import type { RolloutStep } from "../../src/core/stored/rollout.ts";
@@ -103,7 +102,7 @@ function simulate(world: World, random: Random, threshold?: number): Ending {
     alarmAt = Math.min(alarmAt, report(next));
     next.dueAt += random() < (world.earlyReports ?? 0) ? 1000 * random() : REPORT_MS * (0.8 + 0.4 * random());
     if (threshold === undefined) continue;
-    const { succeeded, failed } = totalsOf(view(), "new");
+    const { succeeded, failed } = outcomesOf(view().lanesOf("new"));
     if (succeeded + failed >= DEFAULT_GUARD.minTasks && failed > threshold * (succeeded + failed))
       return { rolledBack: true, canaryTasks };
   }

@@ -6,7 +6,6 @@ import type { VersionId } from "../stored/values.ts";
 export type OverrideRequest = Override | { kind: "pinned"; version: null };
 
 export const EXECUTION_STATUSES = ["OPEN", "CLOSED", "EXPIRED"] as const;
-export type ExecutionStatus = (typeof EXECUTION_STATUSES)[number];
 
 export const NO_VERSIONING: Versioning = {
   behavior: null,

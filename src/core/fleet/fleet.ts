@@ -2,9 +2,10 @@ import { type Deployment, findVersion, optionsOf, type Version } from "../deploy
 import { grouped } from "../grouped.ts";
 import { PROPAGATION_MS } from "../limits.ts";
 import { durationMs, type Options } from "../options.ts";
+import { plus } from "../rollout/likelihood.ts";
 import { queueKey, sameQueue } from "../routing/task-queue.ts";
 import type { Backlog, LaneReport, Poller, QueueActivity } from "../stored/fleet.ts";
-import type { TaskQueue } from "../stored/values.ts";
+import type { Outcomes, TaskQueue } from "../stored/values.ts";
 
 /** The pollers of one deployment and their reports. */
 export interface Fleet {
@@ -36,6 +37,11 @@ export const pollerKey = ({ identity, queue, buildId }: Pick<Poller, "identity" 
 
 export const totalOf = (backlog: Backlog | null): number =>
   backlog === null ? 0 : backlog.ready + backlog.running + backlog.delayed + backlog.blocked;
+
+export const NO_OUTCOMES: Outcomes = { succeeded: 0, failed: 0 };
+
+export const outcomesOf = (lanes: readonly LaneReport[]): Outcomes =>
+  lanes.reduce((sum, lane) => plus(sum, lane.outcomes), NO_OUTCOMES);
 
 /** Answers questions about a fleet at one moment. */
 export class FleetView {

@@ -3,7 +3,7 @@ import { LIMITS, RETENTION_MS } from "../limits.ts";
 import { Refusal } from "../refusal.ts";
 import type { Backlog, LaneReport, Poller, QueueActivity } from "../stored/fleet.ts";
 import type { Outcomes, TaskQueue } from "../stored/values.ts";
-import { type FleetView, laneKey, pollerKey, totalOf } from "./fleet.ts";
+import { type FleetView, laneKey, NO_OUTCOMES, pollerKey, totalOf } from "./fleet.ts";
 
 /** What a poll or a leave says. */
 export interface Report {
@@ -31,8 +31,6 @@ export interface FleetUpdate {
 
 /** One short gap does not promise another, since a change of routing ends a long poll early. */
 const GAP_DECAY = 0.9;
-
-const NO_OUTCOMES: Outcomes = { succeeded: 0, failed: 0 };
 
 const differs = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);
 

@@ -1,23 +1,19 @@
 import type { FleetView } from "../fleet/fleet.ts";
+import { outcomesOf } from "../fleet/fleet.ts";
 import { nameQueue, sameQueue } from "../routing/task-queue.ts";
 import type { Evidence, GuardSettings, Reading, Rollout, Tally } from "../stored/rollout.ts";
 import type { Outcomes } from "../stored/values.ts";
 import { nameBuild, plural, quote } from "../words.ts";
-import { likelihoodRatio, minus, plus, tasksOf } from "./likelihood.ts";
+import { likelihoodRatio, minus, tasksOf } from "./likelihood.ts";
 
 /** How long the guard waits for a poller of the current build to report on the same period, at least and at most. */
 const LEAST_PATIENCE_MS = 2000;
 const MOST_PATIENCE_MS = 30_000;
 
-const NONE: Outcomes = { succeeded: 0, failed: 0 };
-
-export const totalsOf = (view: FleetView, buildId: string | null): Outcomes =>
-  view.lanesOf(buildId).reduce((sum, lane) => plus(sum, lane.outcomes), NONE);
-
 export const tallyNow = (view: FleetView, { buildId, baseline }: Pick<Rollout, "buildId" | "baseline">): Reading => ({
   at: view.now,
-  canary: totalsOf(view, buildId),
-  baseline: totalsOf(view, baseline),
+  canary: outcomesOf(view.lanesOf(buildId)),
+  baseline: outcomesOf(view.lanesOf(baseline)),
 });
 
 export const between = (from: Tally, to: Tally): Tally => ({

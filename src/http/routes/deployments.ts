@@ -16,10 +16,8 @@ import { Refusal } from "../../core/refusal.ts";
 import type { VersionSummary } from "../../core/stored/deployment.ts";
 import { openDatabase } from "../../store/database.ts";
 import { listDeployments, loadDeployment } from "../../store/load-deployment.ts";
-import { NAMESPACE_PATH, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, IN_NAMESPACE, sendCommand } from "../paths.ts";
-
-export const DEPLOYMENT_PATH = `${NAMESPACE_PATH}/worker-deployments/{name}`;
+import { AT_DEPLOYMENT, addressOf, DEPLOYMENT_PATH, IN_NAMESPACE, NAMESPACE_PATH, sendCommand } from "../addresses.ts";
+import { operation } from "../operation.ts";
 
 const list = operation({
   id: "listDeployments",

@@ -21,11 +21,9 @@ import type { RequestKey } from "../../core/request-key.ts";
 import { authorize } from "../../core/roles.ts";
 import type { ShardResult } from "../../objects/shard/batch.ts";
 import { runCommands } from "../../services/executions/dispatch.ts";
+import { EXECUTIONS_PATH, IN_NAMESPACE } from "../addresses.ts";
 import { spellError } from "../errors.ts";
-import { type Call, NAMESPACE_PATH, operation } from "../operation.ts";
-import { IN_NAMESPACE } from "../paths.ts";
-
-export const EXECUTIONS_PATH = `${NAMESPACE_PATH}/executions`;
+import { type Call, operation } from "../operation.ts";
 
 type InNamespace<Input> = Call<{ namespace: string }, Input>;
 

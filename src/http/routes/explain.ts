@@ -8,9 +8,8 @@ import { aboutPin, explain } from "../../core/routing/explain.ts";
 import { executionAt } from "../../services/executions/pins.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadPast } from "../../store/past-claims.ts";
+import { AT_QUEUE, QUEUE_PATH } from "../addresses.ts";
 import { operation } from "../operation.ts";
-import { AT_QUEUE } from "../paths.ts";
-import { QUEUE_PATH } from "./routing.ts";
 
 export const explainOperation = operation({
   id: "explain",

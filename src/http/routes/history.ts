@@ -8,9 +8,8 @@ import { absentDeployment, requireDeployment } from "../../core/deployment/deplo
 import { openDatabase } from "../../store/database.ts";
 import { listChanges } from "../../store/history.ts";
 import { loadDeployment } from "../../store/load-deployment.ts";
+import { AT_DEPLOYMENT, addressOf, DEPLOYMENT_PATH, guardsOf, sendCommand } from "../addresses.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, sendCommand } from "../paths.ts";
-import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const DEFAULT_PAGE_SIZE = 100;
 
@@ -25,12 +24,8 @@ const history = operation({
   output: HistoryAnswer,
   async handle({ env, params, input: { pageSize = DEFAULT_PAGE_SIZE, nextPageToken } }) {
     const before = parsePageToken(nextPageToken, z.strictObject({ before: z.int() }))?.before;
-    const page = await listChanges(
-      openDatabase(env.DB),
-      addressOf(params),
-      before ?? Number.MAX_SAFE_INTEGER,
-      pageSize,
-    );
+    const db = openDatabase(env.DB);
+    const page = await listChanges(db, addressOf(params), before ?? Number.MAX_SAFE_INTEGER, pageSize);
     if (page.length === 0 && before === undefined) requireDeployment(absentDeployment(params.name));
     const last = page.at(-1)?.number ?? 1;
     return { changes: page.map(spellChange), nextPageToken: last > 1 ? spellPageToken({ before: last }) : undefined };
@@ -54,12 +49,8 @@ const rollback = operation({
   },
   output: RollbackAnswer,
   async handle(call) {
-    const { toRevision, conflictToken, requireLivePollers, dryRun } = call.input;
-    const result = await sendCommand(
-      call,
-      { type: "rollback", toRevision, guards: { conflictToken, requireLivePollers } },
-      dryRun,
-    );
+    const { toRevision, dryRun } = call.input;
+    const result = await sendCommand(call, { type: "rollback", toRevision, guards: guardsOf(call.input) }, dryRun);
     return {
       ...spellRoutingResult(result),
       ...spellPrevious(call.params.name, result.previous.current),

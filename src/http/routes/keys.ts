@@ -1,11 +1,9 @@
 import { z } from "zod";
 import { DRY_RUN, namespace, text, WRITE } from "../../contract/fields.ts";
 import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
-import { NewKeyAnswer, WireKey } from "../../contract/keys.ts";
-import { spellTime } from "../../contract/spellings.ts";
+import { NewKeyAnswer, spellKey, WireKey } from "../../contract/keys.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { ROLES } from "../../core/roles.ts";
-import type { ApiKey } from "../../core/stored/server.ts";
 import { randomHex, sha256 } from "../../services/digest.ts";
 import { thenRefresh } from "../../services/edge.ts";
 import { openDatabase } from "../../store/database.ts";
@@ -14,14 +12,6 @@ import { KEY_PREFIX } from "../auth.ts";
 import { operation } from "../operation.ts";
 
 const KEYS_PATH = "/api/v1/keys";
-
-const spellKey = ({ id, name, role, namespace, createdAt }: ApiKey): WireKey => ({
-  id,
-  name,
-  role,
-  namespace,
-  createTime: spellTime(createdAt),
-});
 
 const list = operation({
   id: "listKeys",

@@ -9,10 +9,17 @@ import { reviewDeadlines } from "../../services/options.ts";
 import { openDatabase } from "../../store/database.ts";
 import { reloadDeployment } from "../../store/load-deployment.ts";
 import { loadNamespace, setNamespaceOptions } from "../../store/namespaces.ts";
-import { type Call, NAMESPACE_PATH, type Operation, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, AT_VERSION, addressOf, IN_NAMESPACE, sendCommand } from "../paths.ts";
-import { DEPLOYMENT_PATH } from "./deployments.ts";
-import { VERSION_PATH } from "./versions.ts";
+import {
+  AT_DEPLOYMENT,
+  AT_VERSION,
+  addressOf,
+  DEPLOYMENT_PATH,
+  IN_NAMESPACE,
+  NAMESPACE_PATH,
+  sendCommand,
+  VERSION_PATH,
+} from "../addresses.ts";
+import { type Call, type Operation, operation } from "../operation.ts";
 
 type Params = { namespace: string; name: string; buildId?: string };
 type PatchInput = z.infer<z.ZodObject<typeof OPTIONS_PATCH>>;

@@ -11,9 +11,8 @@ import { versionField } from "../../contract/override.ts";
 import { parsePageToken, spellPageToken } from "../../contract/page-token.ts";
 import { parseVersion } from "../../contract/spellings.ts";
 import { describeExecution, ListCursor, listExecutions, moveExecutions } from "../../services/executions/pins.ts";
+import { EXECUTIONS_PATH, IN_NAMESPACE } from "../addresses.ts";
 import { operation } from "../operation.ts";
-import { IN_NAMESPACE } from "../paths.ts";
-import { EXECUTIONS_PATH } from "./executions.ts";
 
 const DEFAULT_PAGE_SIZE = 100;
 

@@ -5,9 +5,9 @@ import { ApplyAnswer, PlanAnswer } from "../../contract/plan.ts";
 import { Refusal } from "../../core/refusal.ts";
 import { applyManifest, type DetailedRefusal, planManifest } from "../../services/plans/plans.ts";
 import type { PlanRequest } from "../../services/plans/saved.ts";
+import { IN_NAMESPACE, NAMESPACE_PATH } from "../addresses.ts";
 import { errorResponse } from "../errors.ts";
-import { type Call, NAMESPACE_PATH, operation } from "../operation.ts";
-import { IN_NAMESPACE } from "../paths.ts";
+import { type Call, operation } from "../operation.ts";
 
 const VARIABLE_BYTES = 4096;
 
@@ -39,14 +39,8 @@ const PLANNING = {
 type Planning = Call<{ namespace: string }, z.infer<z.ZodObject<typeof PLANNING>>>;
 
 function requestOf({ input }: Planning): PlanRequest {
-  const {
-    manifest,
-    variables = [],
-    setVersions = [],
-    deferralAllowed = false,
-    releaseHold = false,
-    allowNoPollers = false,
-  } = input;
+  const { manifest, variables = [], setVersions = [] } = input;
+  const { deferralAllowed = false, releaseHold = false, allowNoPollers = false } = input;
   if (manifest === undefined && setVersions.length === 0) {
     throw new Refusal("INVALID_ARGUMENT", "manifest is required. Send its text, or an object.");
   }

@@ -9,9 +9,8 @@ import { laneOf } from "../../core/routing/lane.ts";
 import type { TaskQueue } from "../../core/stored/values.ts";
 import { sendReport } from "../../services/deployments.ts";
 import { watchQueue } from "../../services/queue-watch.ts";
+import { AT_QUEUE, QUEUE_PATH } from "../addresses.ts";
 import { type Call, operation } from "../operation.ts";
-import { AT_QUEUE } from "../paths.ts";
-import { QUEUE_PATH } from "./routing.ts";
 
 type Poll = Call<{ namespace: string; queue: string }, z.infer<z.ZodObject<typeof POLL>>>;
 

@@ -6,9 +6,8 @@ import { LIMITS } from "../../core/limits.ts";
 import { unwrap } from "../../core/refusal.ts";
 import { DEFAULT_GUARD } from "../../core/rollout/rollout.ts";
 import { deploymentStub } from "../../objects/env.ts";
+import { AT_DEPLOYMENT, addressOf, DEPLOYMENT_PATH, guardsOf, sendCommand } from "../addresses.ts";
 import { type Operation, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf, sendCommand } from "../paths.ts";
-import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const ROLLOUT_PATH = `${DEPLOYMENT_PATH}/rollout`;
 
@@ -57,19 +56,12 @@ const start = operation({
   },
   output: RolloutAnswer,
   async handle(call) {
-    const {
-      buildId,
-      steps,
-      guard = DEFAULT_GUARD,
-      salt,
-      dryRun,
-      conflictToken,
-      allowNoPollers,
-      ignoreMissingTaskQueues,
-    } = call.input;
+    const { buildId, steps, guard = DEFAULT_GUARD, salt, dryRun } = call.input;
     const request = { buildId, steps, salt, guard: guard || null };
-    const guards = { conflictToken, allowNoPollers, ignoreMissingTaskQueues };
-    return spellResult(await sendCommand(call, { type: "startRollout", request, guards }, dryRun), dryRun);
+    return spellResult(
+      await sendCommand(call, { type: "startRollout", request, guards: guardsOf(call.input) }, dryRun),
+      dryRun,
+    );
   },
 });
 
@@ -84,11 +76,8 @@ const steer = (action: "pause" | "resume" | "promote" | "abort", summary: string
     input: STEERING,
     output: RolloutAnswer,
     async handle(call) {
-      const { dryRun, conflictToken, allowNoPollers } = call.input;
-      return spellResult(
-        await sendCommand(call, { type: "steerRollout", action, guards: { conflictToken, allowNoPollers } }, dryRun),
-        dryRun,
-      );
+      const command = { type: "steerRollout", action, guards: guardsOf(call.input) } as const;
+      return spellResult(await sendCommand(call, command, call.input.dryRun), call.input.dryRun);
     },
   });
 

@@ -11,10 +11,8 @@ import {
 import { bucketIn, type QueueRouting, type Target, targetAt, targetOf } from "../../core/routing/routing.ts";
 import type { QueueType } from "../../core/routing/task-queue.ts";
 import type { Cached } from "../../store/edge-cache.ts";
-import { type Call, NAMESPACE_PATH, type Operation, operation } from "../operation.ts";
-import { AT_QUEUE } from "../paths.ts";
-
-export const QUEUE_PATH = `${NAMESPACE_PATH}/task-queues/{queue}`;
+import { AT_QUEUE, QUEUE_PATH } from "../addresses.ts";
+import { type Call, type Operation, operation } from "../operation.ts";
 
 const LOOKUP = {
   taskQueueType,

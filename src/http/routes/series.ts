@@ -3,9 +3,8 @@ import { SeriesAnswer } from "../../contract/series.ts";
 import { spellTime } from "../../contract/spellings.ts";
 import { unwrap } from "../../core/refusal.ts";
 import { deploymentStub } from "../../objects/env.ts";
+import { AT_DEPLOYMENT, addressOf, DEPLOYMENT_PATH } from "../addresses.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf } from "../paths.ts";
-import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const HOUR = 60 * 60;
 

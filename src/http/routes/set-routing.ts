@@ -12,11 +12,9 @@ import {
 } from "../../contract/fields.ts";
 import { spellDryRun } from "../../contract/history.ts";
 import { parseVersion } from "../../contract/spellings.ts";
-import type { RoutingGuards } from "../../core/changes/command.ts";
 import { LIMITS } from "../../core/limits.ts";
+import { AT_DEPLOYMENT, DEPLOYMENT_PATH, guardsOf, sendCommand } from "../addresses.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, sendCommand } from "../paths.ts";
-import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 const SET_ROUTING = {
   ...WRITE,
@@ -34,11 +32,6 @@ type SetRouting = z.infer<z.ZodObject<typeof SET_ROUTING>>;
 
 const buildIdOf = ({ version, buildId }: SetRouting, deploymentName: string): string | null =>
   (version ? parseVersion(version, deploymentName)?.buildId : buildId) ?? null;
-
-function guardsOf(input: SetRouting): RoutingGuards {
-  const { conflictToken, ignoreMissingTaskQueues, allowNoPollers, requireLivePollers } = input;
-  return { conflictToken, ignoreMissingTaskQueues, allowNoPollers, requireLivePollers };
-}
 
 const setCurrent = operation({
   id: "setCurrentVersion",

@@ -1,8 +1,7 @@
 import { StatusAnswer, spellStatus } from "../../contract/status.ts";
 import { deploymentStatus } from "../../services/deployments.ts";
+import { AT_DEPLOYMENT, addressOf, DEPLOYMENT_PATH } from "../addresses.ts";
 import { operation } from "../operation.ts";
-import { AT_DEPLOYMENT, addressOf } from "../paths.ts";
-import { DEPLOYMENT_PATH } from "./deployments.ts";
 
 export const statusOperation = operation({
   id: "deploymentStatus",

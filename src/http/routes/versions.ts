@@ -9,11 +9,8 @@ import { Refusal } from "../../core/refusal.ts";
 import { versionDescription } from "../../services/deployments.ts";
 import { openDatabase } from "../../store/database.ts";
 import { loadMetadata } from "../../store/load-deployment.ts";
-import { NAMESPACE_PATH, operation } from "../operation.ts";
-import { AT_DEPLOYMENT, AT_VERSION, addressOf, sendCommand } from "../paths.ts";
-
-const VERSIONS_PATH = `${NAMESPACE_PATH}/worker-deployment-versions/{name}`;
-export const VERSION_PATH = `${VERSIONS_PATH}/{buildId}`;
+import { AT_DEPLOYMENT, AT_VERSION, addressOf, sendCommand, VERSION_PATH, VERSIONS_PATH } from "../addresses.ts";
+import { operation } from "../operation.ts";
 
 const { namespace, deploymentName } = ECHOED_PATH;
 

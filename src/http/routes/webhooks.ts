@@ -1,11 +1,8 @@
 import { z } from "zod";
 import { checked, DRY_RUN, namespace, text, WRITE } from "../../contract/fields.ts";
 import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
-import { spellTime } from "../../contract/spellings.ts";
-import { ListedWebhook, NewWebhookAnswer } from "../../contract/webhooks.ts";
+import { ListedWebhook, NewWebhookAnswer, spellAttempt, spellWebhook } from "../../contract/webhooks.ts";
 import { LIMITS } from "../../core/limits.ts";
-import type { Webhook } from "../../core/stored/server.ts";
-import type { Attempt } from "../../core/webhooks/delivery.ts";
 import { EVENT_TYPES, URL_BYTES, urlProblem } from "../../core/webhooks/webhook.ts";
 import { type Env, notifierStub } from "../../objects/env.ts";
 import { newSecret } from "../../objects/notifier/send.ts";
@@ -16,22 +13,6 @@ import { operation } from "../operation.ts";
 
 const WEBHOOKS_PATH = "/api/v1/webhooks";
 const BACKSTOP_MS = 10_000;
-
-const spellWebhook = ({ id, url, namespace, events, note, createdAt }: Webhook) => ({
-  id,
-  url,
-  namespace,
-  events,
-  note,
-  createTime: spellTime(createdAt),
-});
-
-const spellAttempt = ({ time, number, retryAt, ...attempt }: Attempt): ListedWebhook["lastDelivery"] => ({
-  ...attempt,
-  time: spellTime(time),
-  attempt: number,
-  retryTime: retryAt === null ? null : spellTime(retryAt),
-});
 
 /** The notifier's alarm is armed first, so that it learns of the write even if this request dies as it commits. */
 async function notified<T>(env: Env, write: () => Promise<T>): Promise<T> {

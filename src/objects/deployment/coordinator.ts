@@ -13,7 +13,7 @@ import type { Sample } from "../../core/fleet/series.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import type { Options } from "../../core/options.ts";
 import { untilCommitted } from "../../store/database.ts";
-import type { Write } from "../../store/namespaces.ts";
+import type { Write } from "../../store/receipts.ts";
 import { findReceipt } from "../../store/receipts.ts";
 import { settle } from "../on-demand.ts";
 import { Serial } from "../serial.ts";

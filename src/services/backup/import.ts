@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { ImportAnswer } from "../../contract/backup.ts";
 import { type ShardAddress, shardOf } from "../../core/executions/shards.ts";
-import { Refusal, unwrap } from "../../core/refusal.ts";
+import { type Refusable, Refusal, unwrap } from "../../core/refusal.ts";
 import {
   type BackupRecord,
   isFleetRecord,
@@ -20,7 +20,7 @@ import { deploymentsAfter, shardedNamespaceAfter } from "./read-tables.ts";
 
 const WOKEN_AT_ONCE = 100;
 
-function homeOf({ kind, row }: ShardRecord, shardCount: number | null | undefined): ShardAddress {
+function shardHolding({ kind, row }: ShardRecord, shardCount: number | null | undefined): ShardAddress {
   const { namespace } = row;
   const named = kind === "shard" ? row.shard : kind === "watcher" ? row.watcher.shard : 0;
   if (!shardCount || named >= shardCount) throw unusable(`names a shard that namespace ${quote(namespace)} lacks`);
@@ -28,29 +28,30 @@ function homeOf({ kind, row }: ShardRecord, shardCount: number | null | undefine
   return { namespace, shard: shardOf(kind === "execution" ? row.execution.id : row.watcher.owner, shardCount) };
 }
 
-/** Groups records by the object that holds them, and keeps their order. */
-function byHome<Item, Home>(items: Item[], home: (item: Item) => Home): { home: Home; items: Item[] }[] {
-  const groups = new Map<string, { home: Home; items: Item[] }>();
-  for (const item of items) {
-    const at = home(item);
-    const group = groups.get(JSON.stringify(at)) ?? { home: at, items: [] };
-    groups.set(JSON.stringify(at), group);
-    group.items.push(item);
-  }
-  return [...groups.values()];
+/** Hands each object its own records, in their order. */
+function deliver<Item, Home>(
+  records: Item[],
+  homeOf: (record: Item) => Home,
+  send: (home: Home, records: Item[]) => Promise<Refusable<void>>,
+) {
+  const groups = Map.groupBy(records, (record) => JSON.stringify(homeOf(record)));
+  return callEach([...groups], async ([home, group]) => unwrap(await send(JSON.parse(home), group)));
 }
 
 async function fillObjects(env: Env, db: Database, records: BackupRecord[]): Promise<void> {
   const held = records.filter(isShardRecord);
   const counts = await shardCountsOf(db, [...new Set(held.map(({ row }) => row.namespace))]);
   for (const { kind, row } of records) if (kind === "namespace") counts.set(row.name, row.shardCount);
-  const shards = byHome(held, (record) => homeOf(record, counts.get(record.row.namespace)));
-  const fleets = byHome(records.filter(isFleetRecord), ({ row: { namespace, deploymentName } }) => ({
-    namespace,
-    deploymentName,
-  }));
-  await callEach(shards, async ({ home, items }) => unwrap(await shardStub(env, home).importPage(home, items)));
-  await callEach(fleets, async ({ home, items }) => unwrap(await deploymentStub(env, home).importFleet(home, items)));
+  await deliver(
+    held,
+    (record) => shardHolding(record, counts.get(record.row.namespace)),
+    (home, page) => shardStub(env, home).importPage(home, page),
+  );
+  await deliver(
+    records.filter(isFleetRecord),
+    ({ row: { namespace, deploymentName } }) => ({ namespace, deploymentName }),
+    (home, page) => deploymentStub(env, home).importFleet(home, page),
+  );
 }
 
 /** A page that does not start where the import stands is passed over, and the answer says where that is. */

@@ -6,7 +6,7 @@ import {
   type Proposed,
   spellPlannedRollout,
 } from "../../contract/plan.ts";
-import { QUEUE_TYPE } from "../../contract/spellings.ts";
+import { spellQueue } from "../../contract/spellings.ts";
 import { HOLD_REMEDY } from "../../core/changes/apply.ts";
 import type { ChangeResult } from "../../core/changes/decide.ts";
 import { dependantsOf } from "../../core/deployment/dependants.ts";
@@ -40,7 +40,7 @@ function spellPlanned(
     after,
     rollout: rollout && spellPlannedRollout(rollout),
     kinds: result.changes.map(({ kind }) => kind),
-    taskQueues: taskQueues.map((queue) => ({ name: queue.name, type: QUEUE_TYPE.spell(queue.type) })),
+    taskQueues: taskQueues.map(spellQueue),
     movedPercentage,
     pinned: [...Map.groupBy(own, ({ pin }) => versionOfKey(pin).buildId)]
       .map(([buildId, counts]) => ({ buildId, openExecutions: totalPins(counts) }))

@@ -6,7 +6,7 @@ import type { Author } from "../../core/stored/values.ts";
 import { listSome, quote } from "../../core/words.ts";
 import { readManifest } from "../../manifest/read.ts";
 import { commit, openDatabase } from "../../store/database.ts";
-import type { Write } from "../../store/namespaces.ts";
+import type { Write } from "../../store/receipts.ts";
 import { findReceipt, receiptStatements } from "../../store/receipts.ts";
 import type { Edge } from "../edge.ts";
 import { pinsFor, spellPlan } from "./answer.ts";
