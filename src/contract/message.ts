@@ -14,7 +14,7 @@ function faultOf(issue: z.core.$ZodRawIssue): string {
   return `must be ${/^[aeiou]/.test(issue.expected) ? "an" : "a"} ${issue.expected}`;
 }
 
-/** Has a parse word each issue so that it can follow the name of its field. */
+/** Options for `safeParse` that word each issue so that it can follow the name of its field. */
 export const IN_OUR_WORDS = { error: faultOf };
 
 /**

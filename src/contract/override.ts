@@ -46,7 +46,7 @@ function parseDeprecated({ behavior, pinnedVersion }: SentOverride): OverrideReq
   return { kind: "pinned", version };
 }
 
-/** The one-of wins over the deprecated fields, so what describe gives can be sent back. */
+/** pinned, autoUpgrade and oneTime win over the deprecated fields, so an answer with both can be sent back. */
 export function parseOverride(sent: SentOverride): OverrideRequest {
   const { pinned, autoUpgrade, oneTime } = sent;
   if (armsOf(sent).length > 1) throw invalid("takes only one of pinned, autoUpgrade and oneTime");
@@ -69,7 +69,7 @@ function spellDeprecated(override: Override): WireOverride {
   return { behavior: BEHAVIOR.spell("pinned"), pinnedVersion: spellVersion(override.version) };
 }
 
-/** In the spelling that was sent, or in both. */
+/** Spells an override in the form that the request used, or in both the current and the deprecated form. */
 export const spellOverride = (override: Override, sent?: SentOverride | null): WireOverride => ({
   ...((!sent || armsOf(sent).length > 0) && spellOneOf(override)),
   ...((!sent || sent.behavior !== undefined) && spellDeprecated(override)),

@@ -1,4 +1,4 @@
-/** What a refused caller can do. A release may add actions, so a caller shows the `advice` of one that it does not know. */
+/** What a refused caller can do. A release may add actions, so show the `advice` of one that is unknown. */
 export const REMEDY_ACTIONS = [
   "CORRECT_REQUEST",
   "CORRECT_FIELD",

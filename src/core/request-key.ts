@@ -3,7 +3,7 @@ import { quote } from "./words.ts";
 
 /** What makes a write safe to retry. */
 export interface RequestKey {
-  /** The route that it was sent to. */
+  /** The route that the request was sent to, with its path's parameters. */
   scope: string;
   requestId: string;
   requestHash: string;

@@ -35,7 +35,7 @@ interface Description {
   duringOutage?: boolean;
   /** Whether a key that is limited to a namespace may call it. Its handler then answers for that namespace alone. */
   narrowsToKey?: boolean;
-  /** Of an answer that is not JSON. */
+  /** The media type of an answer that is not JSON. */
   mediaType?: string;
 }
 

@@ -63,7 +63,7 @@ async function readBytes(request: Request): Promise<Uint8Array> {
   );
 }
 
-/** Reads the body of a request that was refused unread, or its connection would be reset. A caller that has gone is no error. */
+/** Reads the body of a request that was refused unread, or its connection would be reset. */
 export async function dropBody(request: Request): Promise<void> {
   if (!request.bodyUsed) await chunksOf(request).catch(() => {});
 }

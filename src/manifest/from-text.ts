@@ -30,7 +30,7 @@ function scalarOf(node: YamlScalar.Parsed, typed: string, at: Placed): Scalar {
   return { kind: "scalar", text, form: plain && !node.tag ? "plain" : "quoted", ...at };
 }
 
-/** An alias shares its anchor's tree, and is charged as if it were written out. */
+/** An alias shares its anchor's tree, but counts against the limits as if it were written out. */
 export function treeOfText(source: string): Tree {
   const { root, text, at } = parseText(source);
   if (!root) throw invalid(at(0), 'the file is empty; it needs "deployments" or "options"');

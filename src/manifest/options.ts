@@ -24,7 +24,7 @@ const asOption =
   (filled) => {
     if (isBlank(filled.scalar))
       filled.refuse('is ambiguous; write null to switch it off, or list it under "unset" to inherit');
-    // A deployment may be named "null", so there the quotes decide.
+    // A deployment may be named "null", so an option that holds a name is off only for an unquoted null.
     const off = isNull(filled.scalar) || (OPTIONS[name].kind !== "name" && filled.text.toLowerCase() === "null");
     const option = checkedBy(VALUES, { [name]: off ? null : READERS[name](filled) }, filled);
     return option[name] === undefined ? filled.refuse('sets nothing; write null, or list it under "unset"') : option;

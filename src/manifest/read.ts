@@ -25,7 +25,7 @@ const DEFER_SECONDS = between(1, 30 * 24 * 60 * 60);
 const asDeferSeconds: Reader<number> = (filled) => checkedBy(DEFER_SECONDS, asNumber(filled), filled);
 
 function readDeployment(name: string, { key, value }: Entry, variables: Variables): DeploymentSpec {
-  // Read as "no ramp", a line that lost its indented block would change routing.
+  // An empty entry is refused: it may have lost its indented block, and would then remove the ramp.
   if (isNull(value)) throw invalid(key, `deployment ${quote(name)} is empty; indent its keys below it, or write {}`);
   const fields = fieldsOf(value, `deployment ${quote(name)}`, DEPLOYMENT_KEYS);
   const setting = <Value>(name: (typeof DEPLOYMENT_KEYS)[number], read: Reader<Value>, absent: Value): Value => {

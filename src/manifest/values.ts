@@ -70,7 +70,7 @@ export const asFlag: Reader<boolean> = ({ text, refuse }) => {
   return /^(false|no|off)$/i.test(text.trim()) ? false : refuse("must be true or false");
 };
 
-/** `NaN` for what is no number, so that the caller's range is what the refusal names. */
+/** Gives `NaN` for text that is no number, so that the caller's range check words the refusal. */
 function numberIn(text: string, { refuse }: Filled): number {
   if (/^\d+,\d+$/.test(text)) {
     const readings = [text.replace(",", "."), ...(/^[1-9]\d*,\d{3}$/.test(text) ? [text.replace(",", "")] : [])];

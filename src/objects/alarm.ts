@@ -2,7 +2,7 @@ import type { Clock } from "../store/clock.ts";
 import { Serial } from "./serial.ts";
 
 const ADDRESS_KEY = "address";
-/** Well past a late alarm and its retries. `getAlarm` may go on reporting one that the platform has given up on. */
+/** An alarm this overdue is set again: `getAlarm` may go on reporting one that the platform has given up on. */
 const LOST_AFTER_MS = 10 * 60 * 1000;
 
 /** An alarm brings no arguments, so an object notes who it is when it sets one. */
@@ -13,7 +13,7 @@ export class Alarm {
   readonly #storage: DurableObjectStorage;
   readonly #clock: Clock;
   readonly #address: object;
-  /** The input gate keeps other events out, but not other calls of the same event. */
+  /** The platform keeps other requests out during a storage call, but not other calls from the same request. */
   readonly #turns = new Serial();
 
   constructor(storage: DurableObjectStorage, clock: Clock, address: object) {

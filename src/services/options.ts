@@ -6,7 +6,7 @@ import { deploymentsWithDrained } from "../store/load-deployment.ts";
 import type { Edge } from "./edge.ts";
 import { allShards } from "./executions/shards.ts";
 
-/** Keeps one request within the limit on calls. The rest find out at their daily look. */
+/** Keeps one request within the limit on calls. Other deployments learn of the change at their daily review. */
 const MOST_DEPLOYMENTS = 500;
 
 function wakes({ set, unset }: OptionsPatch, objects: OptionSpec["wakes"]): boolean {

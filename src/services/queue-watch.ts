@@ -19,7 +19,7 @@ export type QueueState = Pick<PollAnswer, "cursor" | "versioningInfo" | "lanes">
 
 /** How often a waiting poll looks at this isolate's table. */
 const RECHECK_MS = 200;
-/** A deleted lane drops out of the list as time passes, with no change to say so. */
+/** An answer is rebuilt this often, since a deleted lane drops out of it with time, and no change says so. */
 const REUSE_MS = 60_000;
 const MOST_DEPLOYMENTS = 10;
 
@@ -74,7 +74,7 @@ async function look({ cache, access, clock }: Edge, watched: WatchedQueue): Prom
   };
 }
 
-/** The state of a queue, once it differs from `cursor` or `until` has come. The wait is bounded, as the caller may have gone. */
+/** A queue's state, once it differs from `cursor` or `until` has come. Nothing says if the caller has gone. */
 export async function watchQueue(
   edge: Edge,
   watched: WatchedQueue,

@@ -3,23 +3,23 @@ import type { Clock } from "./clock.ts";
 /** How long a request waits for a read before it makes do with what is cached. */
 const PATIENCE_MS = 2000;
 const COLD_PATIENCE_MS = 10_000;
-/** After this long a reader is taken for dead, and another takes over. */
+/** A read that takes longer than this is taken for dead, and another request may start one. */
 const LEASE_MS = 1000;
 const RETRY_MS = 1000;
 const RECHECK_MS = 3;
 
 export interface Demand {
-  /** The read must have begun after this time, */
+  /** The value must come from a read that began after this time. */
   after: number;
-  /** and after this tick. */
+  /** That read must also have begun after this tick. */
   afterTick: number;
   /** Try even if reads are failing. */
   insist: boolean;
 }
 
-export interface Surroundings {
+export interface ReadContext {
   clock: Clock;
-  /** Orders events where the clock, which stands still between I/O, cannot. */
+  /** A counter that orders events, since a Worker's clock stands still between I/O. */
   tick(): number;
   /** Keeps a read going after its request has been answered. */
   keepAlive(work: Promise<unknown>): void;
@@ -45,8 +45,8 @@ export class CachedRead<T> {
   }
 
   /** Returns whether the value now meets the demand. */
-  async fill(demand: Demand, around: Surroundings, read: () => Promise<T>): Promise<boolean> {
-    const { clock } = around;
+  async fill(demand: Demand, context: ReadContext, read: () => Promise<T>): Promise<boolean> {
+    const { clock } = context;
     const isMet = (): boolean => this.readTick > demand.afterTick && this.readAt > demand.after;
     const deadline = clock.now() + (this.value === undefined ? COLD_PATIENCE_MS : PATIENCE_MS);
     const mustTry = demand.insist || this.value === undefined;
@@ -57,8 +57,8 @@ export class CachedRead<T> {
       if (now >= deadline || (this.#failing && (tried || !isFree))) return false;
       if (isFree) {
         tried = true;
-        const reading = this.#read(around, read);
-        around.keepAlive(reading);
+        const reading = this.#read(context, read);
+        context.keepAlive(reading);
         if ((await clock.within(deadline - now, reading)) === undefined) this.#fail(clock, new Error("D1 is slow"));
       } else {
         await clock.sleep(RECHECK_MS);
@@ -67,9 +67,9 @@ export class CachedRead<T> {
     return true;
   }
 
-  async #read({ clock, tick }: Surroundings, read: () => Promise<T>): Promise<true> {
+  async #read({ clock, tick }: ReadContext, read: () => Promise<T>): Promise<true> {
     const [readAt, readTick] = [clock.now(), tick()];
-    // A failure that nobody followed up says nothing of D1 now, so others wait for this read.
+    // An old failure says nothing of D1 now, so other requests wait for this read and do not give up.
     if (readAt >= this.#busyUntil + RETRY_MS) this.#failing = false;
     this.#busyUntil = readAt + LEASE_MS;
     try {

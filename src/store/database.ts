@@ -30,7 +30,7 @@ export async function tryBatch(db: Database, [first, ...rest]: readonly Statemen
   }
 }
 
-/** As `tryBatch`, for the writes that an import shuts out. */
+/** As `tryBatch`, but it throws if the batch failed because an import is under way. */
 export async function commit(db: Database, statements: readonly Statement[]): Promise<boolean> {
   if (await tryBatch(db, statements)) return true;
   if ((await unfinishedImports(db)).length > 0) throw importUnderWay();
@@ -51,7 +51,7 @@ export async function untilCommitted<T>(attempt: () => Promise<T | undefined>): 
   );
 }
 
-/** The platform tells its faults apart by their text alone. */
+/** D1 and Durable Objects give their errors no codes, so only the text tells one fault from another. */
 function outageOf(text: string): string {
   if (/free tier/.test(text)) {
     return "This Cloudflare account has used up an allowance of the Free plan. Move to Workers Paid, or wait until 00:00 UTC, and retry with the same requestId.";

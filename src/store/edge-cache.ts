@@ -14,7 +14,7 @@ import { loadKeys } from "./keys.ts";
 import { loadRouted, type StampedDeployment } from "./load-deployment.ts";
 import { loadNamespace } from "./namespaces.ts";
 
-/** What a request lends the cache. None of it is kept, since I/O belongs to the request that began it. */
+/** What the cache needs of a request. It keeps none of it, since I/O belongs to the request that began it. */
 export interface Access {
   binding: D1Database;
   keepAlive(work: Promise<unknown>): void;
@@ -24,7 +24,7 @@ export interface Access {
 
 export interface Cached<T> {
   value: T;
-  /** It may be more than a second behind. */
+  /** The value may be more than a second behind D1. */
   stale: boolean;
 }
 
@@ -166,8 +166,8 @@ export class EdgeCache {
     demand: { after: number; afterTick: number },
     read: (db: Database) => Promise<T>,
   ): Promise<Cached<T>> {
-    const around = { clock: this.#clock, tick: () => ++this.#ticks, keepAlive };
-    const met = await cached.fill({ ...demand, insist: fresh }, around, () => read(openDatabase(binding)));
+    const context = { clock: this.#clock, tick: () => ++this.#ticks, keepAlive };
+    const met = await cached.fill({ ...demand, insist: fresh }, context, () => read(openDatabase(binding)));
     if (cached.value === undefined || (fresh && !met)) throw cached.failure ?? new Error("D1 is slow");
     return { value: cached.value, stale: !met };
   }

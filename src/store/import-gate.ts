@@ -6,7 +6,7 @@ import { imports } from "./schema.ts";
 export const unfinishedImports = (db: DrizzleD1Database) =>
   db.select({ id: imports.id }).from(imports).where(isNull(imports.finishedAt));
 
-/** NULL during an import, which fails the batch that stores it: nothing is decided from half a server. */
+/** Gives NULL during an import. That fails the batch on a NOT NULL column, so a half-filled server takes no write. */
 export const unlessImporting = (value: string | SQL): SQL =>
   sql`(SELECT ${value} WHERE NOT EXISTS (SELECT 1 FROM ${imports} WHERE ${imports.finishedAt} IS NULL))`;
 

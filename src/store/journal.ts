@@ -22,7 +22,7 @@ export const newStamp = (): string => crypto.randomUUID().slice(0, 13);
 export const ofSubject = ({ namespace, deployment }: Subject): SQL | undefined =>
   and(eq(changes.namespace, namespace), eq(changes.deployment, deployment));
 
-/** A `stamp` that comes out as NULL fails the batch, which is how a count limit is guarded. */
+/** `stamp` may be SQL that gives NULL, which fails the batch. Limits on counts are guarded that way. */
 export function insertChange(db: Database, subject: Subject, change: Change, stamp: string | SQL): Statement {
   const { revision } = change.after.routing;
   const isRevision = revision > change.before.routing.revision;
@@ -73,7 +73,7 @@ const newest = (db: Database) => db.select(ENTRY).from(changes).orderBy(desc(cha
 
 export const lastEntry = async (db: Database): Promise<JournalEntry | undefined> => (await newest(db))[0];
 
-/** Where a reader starts. While an import fills the journal, its end is no place to follow it from. */
+/** The journal's last entry. There is none to follow from during an import, which fills the journal out of turn. */
 export async function journalEnd(db: Database): Promise<{ last: JournalEntry | undefined; importing: boolean }> {
   const [[last], unfinished] = await db.batch([newest(db), unfinishedImports(db)]);
   return unfinished.length > 0 ? { last: undefined, importing: true } : { last, importing: false };

@@ -68,7 +68,7 @@ function withQueues(summaries: VersionSummary[], live: QueueRow[]): Map<string, 
 const retiredLanes = (rows: QueueRow[], now: number): RetiredLane[] =>
   rows.map(({ buildId, name, type, removedAt }) => ({ buildId, queue: { name, type }, retiredAt: removedAt ?? now }));
 
-/** Four statements, however many are named. It answers with a look-up by name. */
+/** Reads the named deployments in four statements, however many they are, and returns a look-up by name. */
 export async function loadDeployments(
   db: Database,
   namespace: string,
@@ -129,7 +129,9 @@ export async function refreshDeployment(
         ...HEAD,
         stamp,
         total: sql<number>`(SELECT count(*) FROM ${versions} WHERE ${ownedBy(versions, address)})`.as("total"),
-        basis: sql<string | null>`(SELECT ${changes.stamp} FROM ${changes} WHERE ${lastKnown})`.as("basis"),
+        lastKnownStamp: sql<string | null>`(SELECT ${changes.stamp} FROM ${changes} WHERE ${lastKnown})`.as(
+          "last_known_stamp",
+        ),
       })
       .from(deployments)
       .where(atDeployment(address)),
@@ -138,15 +140,15 @@ export async function refreshDeployment(
     queuesWhere(db, ownedBy(versionQueues, address), gt(versionQueues.removedAt, now - RETENTION_MS)),
   ]);
   if (!row) return absent(address.deploymentName);
-  const { stamp: lastStamp, total, basis, ...head } = row;
+  const { stamp: lastStamp, total, lastKnownStamp, ...head } = row;
   const merged = new Map([...known.state.versions, ...withQueues(summaries, live)]);
-  // Another basis means that the database was restored, and another total that a version was deleted.
-  if (basis !== known.stamp || total !== merged.size) return loadDeployment(db, address, now);
+  // If our last change now has another stamp, D1 was restored. If the total differs, a version was deleted.
+  if (lastKnownStamp !== known.stamp || total !== merged.size) return loadDeployment(db, address, now);
   const oldestFirst = new Map([...merged].sort(([, a], [, b]) => a.createdBy - b.createdBy));
   return { state: { ...head, versions: oldestFirst, retiredLanes: retiredLanes(retired, now) }, stamp: lastStamp };
 }
 
-/** Reads a deployment and its namespace's settings. Where `known` is still the latest, that takes two rows. */
+/** Reads a deployment and its namespace's settings. If `known` is still the latest, that costs two rows. */
 export async function reloadDeployment(
   db: Database,
   address: DeploymentAddress,

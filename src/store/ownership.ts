@@ -23,7 +23,7 @@ export async function loadOwnership(db: Database, namespace: string): Promise<Ow
   };
 }
 
-/** One that has gone with its deployment counts as dropped. */
+/** The state of a deployment's deferred change. If the deployment was deleted, it counts as dropped. */
 export async function deferredState(db: Database, address: DeploymentAddress): Promise<Deferred["state"]> {
   const [row] = await db.select({ deferred: deployments.deferred }).from(deployments).where(atDeployment(address));
   return row?.deferred?.state ?? "DROPPED";

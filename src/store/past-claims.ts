@@ -24,7 +24,7 @@ export async function loadPast(
       .where(and(byThen, ...conditions))
       .orderBy(desc(changes.number))
       .limit(1)}`;
-  // A deployment that is made anew starts again at revision 1, and owes nothing to the one before it.
+  // A deployment that is deleted and made again starts at revision 1, and the changes before that do not count.
   const firstRouted = db
     .select({ sequence: max(changes.sequence) })
     .from(changes)

@@ -28,12 +28,12 @@ export interface RoutingAndOptions extends Split {
 
 /** What an apply did, or would do. It is stored with the request id, so fields may be added but never changed. */
 export interface Applied {
-  /** Of all that the outcome rests on. */
+  /** A hash of the state that decided the outcome, by which a saved plan is found stale. */
   fingerprint: string;
   /** Why nothing was done: as a whole message, and without its remedy. */
   held?: string;
   holdProblem?: string;
-  /** What it waits for. */
+  /** Why the change is deferred. */
   deferred?: string;
   before: RoutingAndOptions;
   after: RoutingAndOptions;
@@ -85,7 +85,7 @@ function whyDeferred(draft: Draft, { wanted, allowNoPollers, awaits }: CommandOf
   return awaits === null ? undefined : `It is deleted with ${quote(awaits)}, which is deferred.`;
 }
 
-/** The guards on a wanted change. They alter nothing. */
+/** Runs the guards on a desired state, and changes nothing. */
 export function checkDesired(draft: Draft, wanted: DesiredState): void {
   const { routing } = draft.state;
   const next = desiredSplit(routing, wanted);
@@ -112,7 +112,7 @@ export function applyDesired(draft: Draft, wanted: DesiredState): void {
   for (const buildId of buildsIn(next)) ensureVersion(draft, buildId);
   patchOwnOptions(draft, undefined, wanted.options);
   if (sameSplit(routing, next) && !wanted.rollout) return;
-  // The manifest has moved on to another build, or its hold was released.
+  // Holds end here: the manifest names another build, or its caller sent releaseHold.
   if (rollback && buildsGainingWork(routing, next).length > 0) draft.update({ rollback: { ...rollback, held: [] } });
   if (wanted.rollout) beginRollout(draft, next.current, wanted.rollout, "APPLY", details);
   else reroute(draft, next, "APPLY", details);
@@ -184,7 +184,7 @@ export function apply(draft: Draft, asked: CommandOf<"apply">): void {
   if (deferred) defer(draft, command, deferred);
   else if (!held) {
     checkDesired(draft, command.wanted);
-    // What an earlier manifest asked for must not land after this one.
+    // A deferred change from an earlier manifest must not land after this one.
     dropDeferred(draft);
     applyDesired(draft, command.wanted);
   }

@@ -16,10 +16,10 @@ export interface ApplyRequest {
   wanted: DesiredState;
   allowNoPollers: boolean;
   releaseHold: boolean;
-  /** How long it may wait for pollers, or `null` if it may not. */
+  /** How long the change may wait for pollers, or `null` if it may not. */
   deferSeconds: number | null;
   awaits: string | null;
-  /** The fingerprint that a saved plan saw. */
+  /** From a saved plan: the apply is refused unless its own `fingerprint` comes out the same. */
   expect?: string;
 }
 

@@ -60,7 +60,7 @@ export function createVersion(draft: Draft, { buildId }: CommandOf<"createVersio
   ensureVersion(draft, buildId, draft.author.identity);
 }
 
-/** A versioned poll creates whatever it names. */
+/** A versioned worker's poll creates its deployment and version, and adds its queue, where they are missing. */
 export function register(draft: Draft, { buildId, queue }: CommandOf<"register">): void {
   if (hasQueue(draft.state.versions.get(buildId), queue)) return;
   ensureDeployment(draft);

@@ -8,7 +8,7 @@ import { applyDesired, checkDesired, unservedBuilds } from "./apply.ts";
 import type { Draft } from "./draft.ts";
 import { dropDeferred } from "./reroute.ts";
 
-/** Nothing tells a deployment that the one it waits for has landed, so it looks. */
+/** How often a deferred change checks the one that it awaits, since no message says when that has landed. */
 const AWAITED_LOOK_MS = 1500;
 
 export function cancelDeferred(draft: Draft): void {

@@ -36,7 +36,7 @@ function refuseFor(what: string, obstacles: [subject: string, Obstacle | undefin
 
 const about = ({ buildId }: Version): string => `build ${quote(buildId)}: `;
 
-/** Versions that go with one of the owners wait for nothing. Any other must be deletable by hand. */
+/** A version whose `deletedWith` names an owner goes unless protected. Any other must pass the usual guards. */
 function removeWhole(draft: Draft, owners: readonly string[], dependants: string[]): void {
   const { name, versions, lastChange, cascade } = draft.state;
   const all = [...versions.values()];
@@ -79,7 +79,7 @@ export function deleteDeployment(draft: Draft, { allVersions, dependants }: Comm
   removeWhole(draft, owners, members);
 }
 
-/** This deployment's part in the delete of others. It looks at its own options, so a repeat is harmless. */
+/** Deletes what of this deployment has a `deletedWith` among the owners. A repeat finds nothing, and is harmless. */
 export function takeAlong(draft: Draft, { owners }: CommandOf<"takeAlong">): void {
   const { name, created, versions } = draft.state;
   if (!created) return;

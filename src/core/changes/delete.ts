@@ -28,7 +28,7 @@ function workBlockers({ view, facts }: Draft, version: Version): string[] {
   return isClear(clearance, version) || blockers.length > 0 ? blockers : [BEING_CONFIRMED];
 }
 
-/** Of a build, or of the deployment itself. */
+/** The obstacle that the `protect` option makes, for a build or, with `null`, for the deployment. */
 export function protection({ facts, state }: Draft, buildId: string | null): Obstacle | undefined {
   const { value, from } = optionsOf(facts.namespaceOptions, state, buildId).protect;
   if (!value) return undefined;
@@ -83,7 +83,7 @@ export function retire(draft: Draft, going: readonly Version[]): void {
   draft.update({ versions, retiredLanes });
 }
 
-/** In one change however many they are, which keeps the batch within D1's limits. */
+/** Records one change however many versions go, which keeps the batch within D1's limits. */
 export function removeVersions(draft: Draft, going: readonly Version[], author: Author, waived?: string[]): void {
   const buildIds = going.map(({ buildId }) => buildId);
   retire(draft, going);

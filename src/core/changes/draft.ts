@@ -35,7 +35,7 @@ export class Draft {
     return { change: this.state.lastChange + 1, time: this.facts.now };
   }
 
-  /** Background work stops here, and the rest follows in the next batch. */
+  /** Whether one batch can hold no more changes. A review leaves the rest for its next run. */
   get isFull(): boolean {
     return this.changes.length >= MOST_AT_ONCE;
   }
@@ -49,13 +49,13 @@ export class Draft {
     this.update({ versions: versions.set(version.buildId, { ...version, changedBy: this.nextChange.change }) });
   }
 
-  /** The time is part of the token, so one from before a database restore does not match by accident. */
+  /** The time is part of the conflict token, so a token from before a restore of D1 cannot match by accident. */
   renewToken(): void {
     const { change, time } = this.nextChange;
     this.update({ conflictToken: `${change}@${time}`, lastModifier: this.author.identity });
   }
 
-  /** Closes one change: all that was updated since the last. */
+  /** Records one change in history, made of all that was updated since the last call. */
   record(kind: ChangeKind, details: ChangeDetails = {}, author: Author = this.author): void {
     const snapshot = (state: Deployment): Snapshot => {
       const version = findVersion(state, details.buildId);

@@ -17,7 +17,7 @@ export function takesPins(deployment: Deployment, buildId: string): boolean {
   return status !== undefined && (takesNewWork(status) || status === "DRAINING");
 }
 
-/** The change is made even if the version is draining already, since it voids what shards have said before. */
+/** Granting a permit records a change even if the version is draining already, to void the shards' earlier answers. */
 export function permit(draft: Draft, { buildId, deliberate }: CommandOf<"permit">): void {
   const version = draft.state.versions.get(buildId);
   if (!version || takesNewWork(version.status) || (version.status === "DRAINED" && !deliberate)) return;

@@ -4,7 +4,7 @@ import type { ChangeDetails } from "../stored/history.ts";
 import type { Evidence } from "../stored/rollout.ts";
 import type { Draft } from "./draft.ts";
 
-/** Ends the active rollout, if there is one. Returns what the change that does so should say of it. */
+/** Ends the active rollout, if there is one, and returns the details that history should record of it. */
 export function endRollout(draft: Draft, state: RolloutState, found?: Evidence): ChangeDetails {
   const rollout = activeRollout(draft.state);
   if (!rollout) return {};

@@ -53,7 +53,7 @@ export function reroute(draft: Draft, next: Split, kind: ChangeKind, details: Ch
   const chosen = buildsGainingWork(routing, next);
   if (rollback)
     draft.update({ rollback: { ...rollback, held: rollback.held.filter((held) => !chosen.includes(held)) } });
-  // A rollout's own changes say that they are.
+  // A change of routing ends the active rollout, unless the rollout made it and so is named in the details.
   const superseded = touched.size > 0 && !details.rollout ? endRollout(draft, "SUPERSEDED") : {};
   draft.renewToken();
   draft.record(kind, { ...details, ...superseded });

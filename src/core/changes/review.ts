@@ -14,7 +14,7 @@ import { runRollout } from "./rollout.ts";
 
 /** How often a draining version is looked at when nothing prompts it. */
 export const REVIEW_MS = 30_000;
-/** How often a drained one is, in case word of a new keepDrainedSeconds was lost. */
+/** How often a drained version is looked at, in case the message about a new keepDrainedSeconds was lost. */
 const BACKSTOP_MS = 24 * 60 * 60 * 1000;
 
 /** A busy fleet reports all the time, and its rollout is judged no more often than this. */
@@ -46,7 +46,7 @@ function cleanUp(draft: Draft): void {
 export function review(draft: Draft): void {
   runRollout(draft);
   landDeferred(draft);
-  // These commit by themselves, so that a shard which cannot be asked never holds up a rollback.
+  // The changes above commit alone. Those below ask the shards, and a shard that is down must not stop a rollback.
   if (draft.changes.length > 0) return;
   reopenRefilled(draft);
   cleanUp(draft);

@@ -35,7 +35,7 @@ function stepBack({ state, facts }: Draft): Split {
   );
 }
 
-/** Moves routing back, and holds the builds that lose by it against manifests. The caller has run the guards. */
+/** Moves routing back, and holds the builds that lose work, so no manifest brings them back. The guards have run. */
 export function rollBackTo(draft: Draft, next: Split, details: ChangeDetails = {}): void {
   const { routing, rollback } = draft.state;
   const held = [...new Set([...buildsGainingWork(next, routing), ...(rollback?.held ?? [])])].slice(0, MOST_HELD);

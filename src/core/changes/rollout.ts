@@ -38,7 +38,7 @@ export function isUnderWay(deployment: Deployment, request: RolloutRequest): boo
   return active !== undefined && plan(active) === plan(request);
 }
 
-/** The caller has run the guards. */
+/** Starts a rollout at its first step, and supersedes any active one. The caller has run the guards. */
 export function beginRollout(
   draft: Draft,
   current: string | null,
@@ -103,7 +103,7 @@ function amend(draft: Draft, rollout: Rollout, kind: ChangeKind, details: Change
   draft.record(kind, { ...about(rollout), ...details });
 }
 
-/** The state in which an action has nothing left to do, so that a repeat succeeds. */
+/** The states in which an action has nothing left to do, so that a repeat of it succeeds. */
 const STATES_AFTER = {
   pause: ["PAUSED"],
   resume: ["RUNNING"],
@@ -149,7 +149,7 @@ function runGuard(draft: Draft, rollout: Rollout, guard: GuardSettings): void {
   const evidence = evidenceOf(rollout, totals);
   const stall = stallsOf(view, rollout, guard).find(({ dueAt }) => dueAt <= view.now);
   const { suspicion } = rollout;
-  // What the canary had done by the alarm, against all that the current build has reported since.
+  // The canary's totals at the alarm, against the baseline's totals now, which may since show the same outage.
   const confirmed = suspicion && evidenceOf(rollout, { ...totals, ...suspicion });
 
   if (stall) rollBack(draft, rollout, evidence, stall.why);

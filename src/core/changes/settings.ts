@@ -36,7 +36,7 @@ export function updateMetadata(draft: Draft, { buildId, upsert, remove }: Comman
   draft.record("UPDATE_METADATA", { buildId, upserted, removed });
 }
 
-/** Of a version, or of the deployment itself. */
+/** Patches a version's own options, or the deployment's if no version is given. */
 export function patchOwnOptions(draft: Draft, version: Version | undefined, patch: OptionsPatch): void {
   const before = (version ?? draft.state).options;
   const options = patchOptions(before, patch);

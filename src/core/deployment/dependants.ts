@@ -6,7 +6,7 @@ import { quote } from "../words.ts";
 export interface Ownership {
   /** Every deployment's own `deletedWith`. `undefined` inherits the namespace's. */
   deployments: ReadonlyMap<string, string | null | undefined>;
-  /** The versions that set one themselves. */
+  /** The versions that set a `deletedWith` of their own. */
   versions: readonly { deployment: string; owner: string }[];
   inherited: string | null;
 }
@@ -16,7 +16,7 @@ export type Dependants = Omit<Cascade, "author">;
 export function dependantsOf({ deployments, versions, inherited }: Ownership, name: string): Dependants {
   const owned = new Map<string | null, string[]>();
   for (const [dependant, owner = inherited] of deployments) owned.set(owner, [...(owned.get(owner) ?? []), dependant]);
-  // A set is walked as it grows, and takes nothing twice, so a cycle that a race made does no harm.
+  // The loop also visits what it adds to the set, and nothing twice, so a cycle of owners ends it.
   const owners = new Set([name]);
   for (const owner of owners) for (const dependant of owned.get(owner) ?? []) owners.add(dependant);
   const members = new Set([

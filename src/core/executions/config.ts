@@ -14,7 +14,7 @@ export interface ExecutionConfig {
   now: number;
   table(): NamespaceTable;
   deployment(name: string): Deployment;
-  /** The version's deployment has refused a pin there that nobody asked for by name. */
+  /** Whether a permit was refused for a pin that routing chose, which means that the version has drained. */
   isClosedToPins(version: VersionId): boolean;
 }
 
@@ -43,6 +43,6 @@ export const ownLevels = (execution: Execution): OptionLevel[] => [
 
 export const executionOptions = (config: ExecutionConfig, execution: Execution): ResolvedOptions => ({
   ...resolveOptions([...configuredLevels(config, execution.placed), ...ownLevels(execution)]),
-  // Further up it names a deployment, not an execution.
+  // Only an execution's own levels count here: at the others, `deletedWith` names a deployment.
   deletedWith: resolveOptions(ownLevels(execution)).deletedWith,
 });

@@ -18,7 +18,7 @@ export const NO_VERSIONING: Versioning = {
 
 export const versionKey = ({ deploymentName, buildId }: VersionId): string => `${deploymentName}:${buildId}`;
 
-/** A deployment's name holds no colon. */
+/** The reverse of `versionKey`. The first colon is the separator, since a deployment's name holds none. */
 export function versionOfKey(key: string): VersionId {
   const at = key.indexOf(":");
   return { deploymentName: key.slice(0, at), buildId: key.slice(at + 1) };

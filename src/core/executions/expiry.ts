@@ -24,13 +24,13 @@ export function timerOf(execution: Execution): Timer | null {
   return { group: execution.placed ? versionKey(execution.placed) : UNVERSIONED, at: execution.touchedAt };
 }
 
-/** What to add to the times filed in a group. */
+/** The time to live of a group's executions, which is added to each one's `Timer.at` to give its deadline. */
 export function delayOf(config: ExecutionConfig, group: string): number {
   if (group === DUE) return 0;
   const levels = configuredLevels(config, group === UNVERSIONED ? null : versionOfKey(group));
   return durationMs(resolveOptions(levels).executionTtlSeconds);
 }
 
-/** Recorded even with no time to live in force, since one that is set later counts from the last call. */
+/** Notes a call, even with no time to live in force, since one that is set later counts from the last call. */
 export const touched = (execution: Execution, now: number): Execution =>
   execution.status === "OPEN" ? { ...execution, touchedAt: now } : execution;

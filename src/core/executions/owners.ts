@@ -27,7 +27,7 @@ export const liveTie = (execution: Execution): Tie | undefined =>
 export const inheritsOwnerAgain = (command: ExecutionCommand): boolean =>
   command.type === "update" && command.patch.unset.includes("deletedWith");
 
-/** The owner that a command gives its execution. `open` is needed only if it `inheritsOwnerAgain`. */
+/** The owner that a command gives its execution. `open` is needed only if the command `inheritsOwnerAgain`. */
 export function ownerGivenBy(command: ExecutionCommand, open: Execution | undefined): string | null {
   if (command.type === "update") {
     return ownerOf({ options: patchOptions({}, command.patch), parentOptions: open?.parentOptions ?? null });

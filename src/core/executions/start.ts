@@ -15,7 +15,7 @@ export interface StartRequest {
   parentId?: string;
   /** The parent as its own shard had it a moment ago, if it was open. */
   parent?: Execution;
-  /** A refusal here counts only if the start takes place, so that a repeat still gets its first answer. */
+  /** The tie to its owner. A refusal is thrown only if the start takes place, so a repeat gets its first answer. */
   tie?: Refusable<Tie>;
 }
 
@@ -35,7 +35,7 @@ function inherit(config: ExecutionConfig, source: Execution, queue: TaskQueue, u
   const { version, revision, override } = source.versioning ?? NO_VERSIONING;
   const canPin = (to: VersionId): boolean => serves(config, to, queue) && !config.isClosedToPins(to);
   if (override?.kind === "oneTime") {
-    // Passed on as it is, or a detour of one task would become a pin for good.
+    // A one-time override is passed on as one. Inheriting its pin would make a detour of one task permanent.
     const declared = inherit(config, withVersioning(source, { override: null }), queue, upgrade);
     return canPin(override.version) ? { ...(declared ?? NO_VERSIONING), override } : declared;
   }

@@ -30,7 +30,7 @@ export interface ExecutionResult {
 export interface ExecutionDecision {
   execution: Execution;
   result: ExecutionResult;
-  /** Someone named the version, so a pin there may wake it from being drained. */
+  /** The caller named the version itself, so this pin may put a drained version back to draining. */
   deliberate: boolean;
 }
 

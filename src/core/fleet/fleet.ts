@@ -14,7 +14,7 @@ export interface Fleet {
   activity: ReadonlyMap<string, QueueActivity>;
   /** When it was read from storage. Heartbeats before then may have gone unrecorded. */
   loadedAt: number;
-  /** For builds that lately stopped taking work, when that change was known to be stored. */
+  /** For each build that lately stopped taking work, when the commit of that change returned. */
   demotedAt: ReadonlyMap<string, number>;
 }
 
@@ -57,7 +57,7 @@ export class FleetView {
     this.now = now;
     const known = new Map<string | null, number>();
     this.#ttlOf = (build) => {
-      // Resolving options is slow, and most versions inherit this one.
+      // Resolving options is slow, so versions that do not set their own time to live share one entry.
       const own = deployment && findVersion(deployment, build)?.options.pollerTtlSeconds;
       const buildId = own === undefined ? null : build;
       const ttl = known.get(buildId) ?? durationMs(optionsOf(namespaceOptions, deployment, buildId).pollerTtlSeconds);
@@ -70,7 +70,7 @@ export class FleetView {
     return this.#ttlOf(poller.buildId) * UNRECORDED_SHARE;
   }
 
-  /** Unknown must not mean dead, so a poller is credited with every heartbeat that may have gone unrecorded. */
+  /** When a poller stops counting as live. Heartbeats that an evicted object may have forgotten are assumed. */
   goneAt(poller: Poller): number {
     if (poller.left) return poller.seenAt;
     const latestUnrecorded = Math.min(this.fleet.loadedAt, poller.seenAt + this.unrecordedMs(poller));
@@ -91,7 +91,7 @@ export class FleetView {
     return this.#liveByBuild.get(buildId) ?? [];
   }
 
-  /** A build's reported lanes. Pollers see the same lane, so its backlog is the highest count that still stands. */
+  /** A build's reported lanes. Many pollers count one lane, so its backlog is the highest count of a live one. */
   lanesOf(buildId: string | null): readonly LaneReport[] {
     this.#lanes ??= this.#standingLanes();
     return this.#lanes.get(buildId) ?? [];
@@ -101,13 +101,13 @@ export class FleetView {
     return this.lanesOf(buildId).reduce((sum, lane) => sum + totalOf(lane.backlog), 0);
   }
 
-  /** From when no edge sends a demoted version new work. */
+  /** The time from which no edge sends new work to a version that was current or ramping. */
   movedOnAt(version: Version): number {
     if (version.routingChangedAt === null) return 0;
     return Math.max(version.routingChangedAt, this.fleet.demotedAt.get(version.buildId) ?? 0) + PROPAGATION_MS;
   }
 
-  /** Why a queue cannot be taken for unused, or `undefined` if it is quiet. */
+  /** Why a queue may still be in use, or `undefined` if it is known to be idle. */
   whyInUse(queue: TaskQueue, idleMs: number): string | undefined {
     const pollers = [...this.fleet.pollers.values()].filter((poller) => sameQueue(poller.queue, queue));
     this.#lanes ??= this.#standingLanes();

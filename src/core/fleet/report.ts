@@ -15,7 +15,7 @@ export interface Report {
   outcomes?: Outcomes;
 }
 
-/** `news` is false where only a time moved on, which need not be stored. */
+/** `news` is false if only a timestamp changed, and then the value need not be stored. */
 export interface Updated<T> {
   value: T;
   news: boolean;
@@ -29,7 +29,7 @@ export interface FleetUpdate {
   worked: boolean;
 }
 
-/** One short gap does not promise another, since a change of routing ends a long poll early. */
+/** A poller's longest gap is forgotten slowly: one short gap may only mean that a change ended its long poll. */
 const GAP_DECAY = 0.9;
 
 const differs = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);

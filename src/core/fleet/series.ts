@@ -69,7 +69,7 @@ export function thin(heads: readonly SampleHead[]): SampleHead[] {
   return [...kept, ...lastOfEachSpan(others, room - kept.length)].sort((a, b) => a.id - b.id);
 }
 
-/** Outcomes that no sample holds yet belong to when they came, which may be long before the present. */
+/** Adds the present as a sample, after one at the last outcome's time if no stored sample holds that outcome yet. */
 export function withPresent(samples: readonly Sample[], present: Sample, { lanes }: Fleet): Sample[] {
   const workedAt = [...lanes.values()].reduce((latest, lane) => Math.max(latest, lane.workedAt ?? 0), 0);
   const isUnsampled = workedAt > (samples.at(-1)?.time ?? 0) && workedAt < present.time;

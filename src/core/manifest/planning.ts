@@ -50,7 +50,7 @@ export const ownerDeferral = (owner: string): Deferral => ({
 export const prerequisiteDeferral = (applied: Applied | undefined): Deferral | undefined =>
   applied?.deferred ? { reason: "ABSENT_PREREQ", message: applied.deferred } : undefined;
 
-/** What is unknown is left as it stands. */
+/** A value that rests on an unset variable is left out, so applying leaves it as it stands. */
 export function desiredStateOf({
   name,
   current,
@@ -117,14 +117,14 @@ export function deletedWithOf({ deployments, inherited }: Ownership, name: strin
   return owner === name ? null : owner;
 }
 
-/** In generations, each after the one that it is deleted with. */
+/** Groups deployments so that each comes in a later group than the one that its `deletedWith` names. */
 export function ownersFirst(specs: readonly DeploymentSpec[], ownership: Ownership): DeploymentSpec[][] {
   const left = new Map<string | null, DeploymentSpec>(specs.map((spec) => [spec.name, spec]));
   const generations: DeploymentSpec[][] = [];
   while (left.size > 0) {
     const rest = [...left.values()];
     const free = rest.filter(({ name }) => !left.has(deletedWithOf(ownership, name)));
-    // An inherited owner can close a circle, which is entered there.
+    // The namespace's own `deletedWith` can form a cycle. The deployment that it names then goes first.
     const generation = free.length > 0 ? free : [left.get(ownership.inherited) ?? rest].flat();
     for (const { name } of generation) left.delete(name);
     generations.push(generation);

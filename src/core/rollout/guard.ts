@@ -45,11 +45,11 @@ export function evidenceOf({ marks, steps, buildId, baseline }: Rollout, totals:
 export const isAlarming = ({ likelihoodRatio }: Evidence, guard: GuardSettings): boolean =>
   likelihoodRatio >= 1 / guard.falseAlarmRate;
 
-/** Half way to an alarm, on the scale on which evidence adds up. */
+/** Half way to an alarm in the logarithm of the ratio, which is the scale on which evidence adds up. */
 export const isDoubtful = ({ likelihoodRatio }: Evidence, guard: GuardSettings): boolean =>
   likelihoodRatio >= Math.sqrt(1 / guard.falseAlarmRate);
 
-/** In a shared outage the canary may report first. By this time every poller of the current build has, or is overdue. */
+/** When every baseline poller will have reported, or be overdue. In a shared outage the canary may report first. */
 export function baselineHeardBy(view: FleetView, { baseline }: Rollout, since: number): number {
   const dueTimes = view
     .pollersOf(baseline)
@@ -59,12 +59,12 @@ export function baselineHeardBy(view: FleetView, { baseline }: Rollout, since: n
 }
 
 export interface Stall {
-  /** When it will have lasted `stuckSeconds`. */
+  /** When the stall will have lasted `stuckSeconds`, and so rolls the canary back. */
   dueAt: number;
   why: string;
 }
 
-/** The ways in which the canary is failing to report, if nothing changes. */
+/** The canary's stalls: it has no live poller, or has work but no outcomes while the baseline has some. */
 export function stallsOf(view: FleetView, rollout: Rollout, { stuckSeconds }: GuardSettings): Stall[] {
   const { buildId, baseline, startedAt } = rollout;
   const stuckMs = stuckSeconds * 1000;

@@ -11,7 +11,7 @@ const FROM_THE_START = 0.8;
 /** Keeps the ratio a number that JSON can hold. */
 const GREATEST = 1e300;
 
-/** How much of the time before a step began its first reports may cover. */
+/** A step's first reports may include tasks from up to this long before it began. */
 const REPORT_LAG_MS = 10_000;
 
 export interface StepTally extends Tally {

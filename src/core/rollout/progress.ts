@@ -14,7 +14,7 @@ export interface RolloutProgress {
   waitingFor?: string;
 }
 
-/** While the evidence leans against the canary, a step needs so many times `minTasks`. */
+/** While the evidence leans against the canary, a step needs this many times `minTasks`. */
 const DOUBT_FACTOR = 10;
 
 function waitingFor(rollout: Rollout, view: FleetView, evidence: Evidence, { canary }: Tally): string | undefined {

@@ -6,7 +6,7 @@ import { stepsProblem } from "./rollout.ts";
 const STEP = /^(\d+(?:\.\d+)?|\.\d+) ?%? ?:(.*)$/;
 const LONGEST_HOLD_MS = 30 * 86_400_000;
 
-/** Reads `5:10m,25:1h`. A problem follows the word "steps". */
+/** Reads `5:10m,25:1h`. Each problem is worded to follow the word "steps". */
 export function readSteps(text: string, refuse: (problem: string) => never): RolloutStep[] {
   const steps = text.split(",").map((part) => {
     const [, share, hold = ""] = STEP.exec(part.trim()) ?? [];

@@ -11,7 +11,7 @@ export interface Lane {
   lane: string;
   version: VersionId | null;
   status: LaneStatus;
-  /** It takes no new work, so any poller may route its unpinned tasks afresh and move them. */
+  /** The lane takes no new work, so any poller may route its unpinned tasks afresh and move them. */
   forward: boolean;
 }
 

@@ -23,7 +23,7 @@ export interface QueueRouting {
   updatedAt: number;
 }
 
-/** One deployment's say in one queue. The orders rank changes across deployments, since clocks cannot. */
+/** One deployment's routing, as it bears on one queue. The orders are journal positions: a higher one is later. */
 export interface Claim {
   deploymentName: string;
   routing: Routing;

@@ -1,7 +1,7 @@
 import type { EventType } from "./webhook.ts";
 
 export const TIMEOUT_SECONDS = 10;
-/** For each webhook. Beyond it, the oldest message is dropped. */
+/** The most messages that wait for one webhook. Beyond it, the oldest is dropped. */
 export const MOST_QUEUED = 500;
 
 const RETRY_SECONDS = [5, 30, 120, 600, 1800, 7200, 18_000, 36_000, 86_400];

@@ -24,7 +24,7 @@ export const explainOperation = operation({
     const { namespace, queue: name } = call.params;
     const { taskId, taskQueueType: type = "workflow", at } = call.input;
     const queue = { name, type };
-    // With no time given, everything counts, whatever the clocks say.
+    // With no time given every change counts, even one that a clock ahead of ours has dated in the future.
     const upTo = at ?? Number.MAX_SAFE_INTEGER;
     const [past, found] = await Promise.all([
       loadPast(openDatabase(call.env.DB), namespace, queue, upTo),

@@ -14,7 +14,7 @@ import type { ChangeRequest, Coordinator } from "./coordinator.ts";
 import type { Host } from "./host.ts";
 import type { Reader } from "./reader.ts";
 
-/** Deletes a deployment with its dependants. It calls their objects from outside its own queue, so no two wait on each other. */
+/** Deletes a deployment with its dependants. It calls them from outside its queue, so no two objects deadlock. */
 export class Cascades {
   readonly #host: Host;
   readonly #reader: Reader;

@@ -47,7 +47,7 @@ export class Clearances {
     return (await shards.ask((shard, at) => shard.clear(at, address.deploymentName, buildIds))).flat();
   }
 
-  /** For builds that were deleted by force. It may fail: a pin that slips in is shown as stranded, like those before it. */
+  /** For builds that were deleted by force. If it fails, a pin that slips in is shown as stranded. */
   async dropPermits(buildIds: string[]): Promise<void> {
     await this.#reader
       .confirmedShardCount()

@@ -15,7 +15,7 @@ function* recordsOf(address: DeploymentAddress, fleet: Fleet): Generator<[key: s
   for (const [key, poller] of fleet.pollers) yield [key, { kind: "poller", row: { ...address, poller } }];
 }
 
-/** If the record `after` has gone meanwhile, it starts again: an import passes over repeats. */
+/** A page of the fleet. If the record `after` has gone meanwhile it starts again, and an import skips the repeats. */
 export function exportFleet(address: DeploymentAddress, fleet: Fleet, after: string | undefined): FleetPage {
   const all = [...recordsOf(address, fleet)];
   const records: FleetRecord[] = [];

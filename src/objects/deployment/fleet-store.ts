@@ -49,7 +49,7 @@ export class FleetStore implements Fleet {
     if (!row) for (const old of pollersToForget(view)) this.#forget(old);
     this.pollers.set(key, poller.value);
     if (poller.news) this.#savePoller(key, poller.value);
-    else if (row && !poller.value.left && view.now - row.seenAt > view.unrecordedMs(poller.value)) this.#callRoll();
+    else if (row && !poller.value.left && view.now - row.seenAt > view.unrecordedMs(poller.value)) this.#saveRollCall();
 
     for (const { value: report, news } of lanes) {
       this.lanes.set(laneKey(report.queue, report.buildId), report);
@@ -58,7 +58,7 @@ export class FleetStore implements Fleet {
     if (activity) this.#saveActivity(activity);
   }
 
-  /** From a backup. What is known already stays, so a page that comes twice or late changes nothing. */
+  /** Puts back a backup's record. What is known already stays, so a page that comes twice changes nothing. */
   restore({ kind, row }: FleetRecord): void {
     if (kind === "activity") {
       this.#saveActivity(row.activity);
@@ -119,8 +119,8 @@ export class FleetStore implements Fleet {
     this.#rows.set(key, { id, seenAt: poller.seenAt });
   }
 
-  // An idle object loses its memory within seconds, so without this it could never tell that a poller had gone.
-  #callRoll(): void {
+  // Stores when every poller was last heard, in one row. An idle object is evicted, and must still know who has gone.
+  #saveRollCall(): void {
     const seen: [number, number][] = [];
     for (const [key, row] of this.#rows) {
       row.seenAt = this.pollers.get(key)?.seenAt ?? row.seenAt;
@@ -130,7 +130,7 @@ export class FleetStore implements Fleet {
   }
 
   #forget(poller: Poller): void {
-    // An unchanged backlog is no news, so only its poller knows when it was last reported.
+    // A repeated backlog is not stored as activity, so the poller's last report of it is saved before it goes.
     if (poller.backlogs.length > 0) this.#saveActivity({ queue: poller.queue, busyAt: poller.seenAt });
     const key = pollerKey(poller);
     const row = this.#rows.get(key);

@@ -35,7 +35,7 @@ export class Reader {
     return loaded;
   }
 
-  /** A restore of D1 can lose the count while the shards keep their pins, so "no shards" is confirmed before it is trusted. */
+  /** "No shards" is confirmed, since a restore of D1 can lose the count while the shards keep their pins. */
   async confirmedShardCount(): Promise<number | null> {
     const { env, address, clock } = this.#host;
     const count = this.last?.settings.shardCount ?? (await recordShardCount(env, address.namespace, clock.now()));

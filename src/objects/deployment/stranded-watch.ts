@@ -20,7 +20,7 @@ interface Watch {
 
 const WATCH = "watch";
 const NEVER = Number.POSITIVE_INFINITY;
-/** A shard that holds pins to a build may add one on a queue with no poller without telling us, so it is asked this often. */
+/** A shard that holds pins to a build may add one on an unserved queue unannounced, so it is asked this often. */
 const UNSEEN_PINS_MS = 10 * 60 * 1000;
 
 /** Announces executions that are pinned to a build with no live poller. */
@@ -81,7 +81,7 @@ export class StrandedWatch {
     await (isCurrent ? alarm.wakeBy(askAgainAt) : alarm.wakeIn(PROPAGATION_MS));
   }
 
-  /** Asking for clearance also subscribes us: an empty shard must ask before it pins, and a busy one tells of its last pin. */
+  /** After this question an empty shard must ask before it pins, and a busy one reports its last pin. */
   async #askShards(unserved: Unserved[]) {
     const { namespace, deploymentName } = this.#host.address;
     const busy = unserved.length > 0 ? await this.#clearances.askShards(unserved.map(({ buildId }) => buildId)) : [];

@@ -40,7 +40,7 @@ export class WebhookNotifier extends DurableObject<Env> {
     return this.#alarm.wakeIn(delayMs);
   }
 
-  /** Takes an event that no change records. */
+  /** Takes an event that is not in the journal, such as stranded work. */
   announce(eventId: string, event: WebhookEvent): Promise<void> {
     this.ctx.storage.kv.put(INBOX + eventId, event);
     return this.nudge();
@@ -67,7 +67,7 @@ export class WebhookNotifier extends DurableObject<Env> {
 
   async #round(): Promise<void> {
     const { kv } = this.ctx.storage;
-    // Read before the webhooks, so that none is missed by an event that came after it.
+    // The inbox is read before the webhooks, so a webhook that was made before an event always gets it.
     const inbox = [...kv.list<WebhookEvent>({ prefix: INBOX })];
     const webhooks = await loadWebhooks(this.#db);
     for (const known of Outbox.progressOfAll(kv).keys()) {
@@ -78,9 +78,11 @@ export class WebhookNotifier extends DurableObject<Env> {
       this.#offer(outboxes, key.slice(INBOX.length), event);
       kv.delete(key);
     }
-    if (outboxes.length > 0) await this.#follow(outboxes);
+    if (outboxes.length > 0) await this.#readJournal(outboxes);
     else kv.delete(FOLLOWED);
-    await Promise.all(outboxes.flatMap((box) => [this.#orRetry(this.#deliver(box)), this.#orRetry(this.#wake(box))]));
+    await Promise.all(
+      outboxes.flatMap((box) => [this.#orRetry(this.#deliver(box)), this.#orRetry(this.#wakeDeployments(box))]),
+    );
   }
 
   #offer(outboxes: Outbox[], eventId: string, event: WebhookEvent): void {
@@ -89,7 +91,7 @@ export class WebhookNotifier extends DurableObject<Env> {
     }
   }
 
-  async #follow(outboxes: Outbox[]): Promise<void> {
+  async #readJournal(outboxes: Outbox[]): Promise<void> {
     const end = await bookmarkEnd(this.#db);
     await this.#noticeRestore(outboxes, end);
     const head = end?.sequence ?? 0;
@@ -135,8 +137,8 @@ export class WebhookNotifier extends DurableObject<Env> {
     await this.#alarm.wakeBy(outbox.nextDueAt);
   }
 
-  /** An idle deployment has no alarm, so it must be told that someone now cares for its stranded work. */
-  async #wake(outbox: Outbox): Promise<void> {
+  /** Tells a page of deployments of a new webhook for stranded work, since an idle one has no alarm to find out by. */
+  async #wakeDeployments(outbox: Outbox): Promise<void> {
     const { wokenThrough } = outbox.progress;
     if (!wokenThrough) return;
     const page = await deploymentsInReach(this.#db, outbox.webhook, wokenThrough, PAGE);

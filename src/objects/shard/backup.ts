@@ -33,7 +33,7 @@ export function exportShard(
     ...watching.map((watcher): ShardRecord => ({ kind: "watcher", row: { namespace, watcher } })),
   ];
   const next = { row: held.at(-1)?.row ?? after.row, watch: watching.at(-1)?.watch ?? after.watch };
-  // A page that is followed by nothing ends the shard, or steady starts would keep an export going for ever.
+  // The last page is known by looking ahead. Waiting for an empty page would never end under steady starts.
   const hasMore =
     db.select().from(executions).where(sql`rowid > ${next.row}`).limit(1).all().length > 0 ||
     db.select().from(watchers).where(sql`rowid > ${next.watch}`).limit(1).all().length > 0;
@@ -55,7 +55,7 @@ export function importShard(storage: DurableObjectStorage, store: ShardStore, re
       } else if (kind === "watcher") {
         store.watchers.restore(row.watcher);
       } else if (lastWatchIn(db) < row.lastWatch) {
-        // SQLite remembers the highest number that the table has held.
+        // Inserting and deleting a row raises SQLite's AUTOINCREMENT counter, so no watcher's number is reused.
         db.insert(watchers).values({ watch: row.lastWatch, owner: "", shard: 0 }).run();
         db.delete(watchers).where(eq(watchers.watch, row.lastWatch)).run();
       }

@@ -24,7 +24,7 @@ export interface ShardResult extends ExecutionResult {
   stale?: boolean;
 }
 
-/** A round fetches at least one thing that an item lacked, and an item lacks only a few. */
+/** Each round fetches at least one thing that a command needs, and a command needs only a few. */
 const MOST_ROUNDS = 16;
 const RETRY_MS = 1000;
 
@@ -101,7 +101,7 @@ export class Batch {
     this.dueAt = Math.min(this.dueAt, this.#config.now + RETENTION_MS);
   }
 
-  /** `undefined` while the options cannot be read, which must not stop running work. */
+  /** An execution's time to live, or `undefined` while options cannot be read, which must not stop running work. */
   #delayFor(execution: Execution): number | undefined {
     const group = timerOf(execution)?.group;
     if (group === undefined) return Number.POSITIVE_INFINITY;

@@ -10,7 +10,7 @@ import type { ShardStore } from "./store.ts";
 const CHUNK = 1000;
 const RETRY_MS = 1000;
 
-/** The owner's half: tells shards of a bounded number of closes, and leaves the rest and the unheard to the alarm. */
+/** In an owner's shard: tells dependants' shards that it has closed. The alarm repeats what was not answered. */
 export async function tellWatchers(namespace: string, { env, store, cache, clock, alarm }: ShardPorts): Promise<void> {
   const { watchers } = store;
   const now = clock.now();
@@ -29,7 +29,7 @@ export async function tellWatchers(namespace: string, { env, store, cache, clock
   );
 }
 
-/** The dependants' half, in a transaction: closes a bounded number, and returns how many of the ties it has finished. */
+/** In the dependants' shard, inside a transaction: closes a chunk of them, and returns how many ties are done. */
 export function closeDependants(store: ShardStore, batch: Batch, config: ShardConfig, ties: readonly Tie[]): number {
   let room = CHUNK;
   for (const [at, tie] of ties.entries()) {

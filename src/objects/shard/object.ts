@@ -82,7 +82,7 @@ export class ExecutionShard extends DurableObject<Env> {
     return this.#at(call, (shard) => shard.clear(deploymentName, buildIds));
   }
 
-  /** Options that set its deadlines have changed. */
+  /** Called when an option that sets this shard's deadlines has changed. */
   review(call: ShardCall): Promise<Refusable<void>> {
     this.#cache.invalidate();
     return this.#at(call, (shard) => shard.tick());

@@ -39,12 +39,12 @@ export class Permits {
     }
   }
 
-  /** An unanswered request counts, since its "yes" may be on its way. */
+  /** A request for a permit that is not answered yet counts as busy, since its "yes" may be on its way. */
   isBusy(pin: string): boolean {
     return this.#asking.has(pin) || this.#ports.hasPin(pin);
   }
 
-  /** True promises that this shard pins nothing to the version until it has asked again. */
+  /** Drops the permit unless the version is busy. After true, this shard pins nothing there until it asks again. */
   clear(pin: string): boolean {
     if (this.isBusy(pin)) return false;
     this.#held.delete(pin);

@@ -85,7 +85,7 @@ export class Shard {
     return this.#write((batch) => batch.run(items));
   }
 
-  /** Gives the oldest executions pinned to one version an override to another: all of them or none. */
+  /** Moves the oldest executions that are pinned to one version to another, by override: all of them or none. */
   move({ from, to, limit, dryRun, key }: MoveRequest): Promise<Moved> {
     const store = this.#store;
     const command = {

@@ -118,7 +118,7 @@ export class ShardStore {
     this.watchers = new Watchers(db, (id) => this.find(id)?.status === "OPEN");
   }
 
-  /** `save` is called inside one of these, which writes each count once however many executions changed. */
+  /** Every `save` runs inside a transaction, which writes each count of pins once, at its end. */
   transaction<T>(work: () => T): T {
     return this.#storage.transactionSync(() => {
       this.#countChanges.clear();
@@ -253,7 +253,7 @@ export class ShardStore {
     });
   }
 
-  /** Returns when the oldest one that is left may go. */
+  /** Deletes expired receipts, and returns when the oldest that is left expires. */
   pruneReceipts(now: number, limit: number): number {
     const expired = sql`SELECT rowid FROM ${receipts} WHERE ${receipts.time} <= ${now - RETENTION_MS} LIMIT ${limit}`;
     this.#db.delete(receipts).where(sql`rowid IN (${expired})`).run();

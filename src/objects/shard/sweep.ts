@@ -5,7 +5,7 @@ import type { ShardConfig } from "./config.ts";
 import type { ShardStore } from "./store.ts";
 
 const CHUNK = 1000;
-/** A shard with open executions looks this often, in case word of a new time to live was lost. */
+/** A shard with open executions sweeps this often, in case the message about a new time to live was lost. */
 const BACKSTOP_MS = 24 * 60 * 60 * 1000;
 /** Deadlines that fall closer together than this are met in one sweep. */
 const LEAST_GAP_MS = 500;
@@ -15,7 +15,7 @@ export async function sweep(store: ShardStore, config: ShardConfig): Promise<num
   const { now } = config;
   const delays = new Map<string, number>();
   for (const { group } of store.timerGroups()) delays.set(group, await settle(() => delayOf(config, group)));
-  // An old table may hold a time to live that has since been lifted.
+  // Stale options may hold a time to live that has since been lifted, so nothing expires by them.
   if (config.stale) throw new Error("The options are out of date");
 
   let room = CHUNK;

@@ -34,7 +34,7 @@ export class Watchers {
   readonly #db: DrizzleSqliteDODatabase;
   readonly #isOpen: (id: string) => boolean;
   readonly #queries: ReturnType<typeof prepare>;
-  /** Spares every query to a shard where nothing is watched. */
+  /** False while the table is empty, so that a shard with no owners runs no query on it. */
   #inUse: boolean;
 
   constructor(db: DrizzleSqliteDODatabase, isOpen: (id: string) => boolean) {
@@ -51,7 +51,7 @@ export class Watchers {
     return { owner, shard, watch };
   }
 
-  /** From a backup. */
+  /** Puts back a row from a backup. */
   restore(row: typeof watchers.$inferSelect): void {
     this.#inUse = true;
     this.#db.insert(watchers).values(row).onConflictDoNothing().run();
@@ -61,7 +61,7 @@ export class Watchers {
     if (this.#inUse && this.#queries.close.all({ owner, dueAt: now }).length > 0) this.hasNews = true;
   }
 
-  /** Returns the closes to tell of, which fall due again at `retryAt`, and prunes the watchers of owners that never came. */
+  /** Returns the rows whose owner has closed, due again at `retryAt`. Drops those whose owner never started. */
   takeDue(now: number, retryAt: number, limit: number): (Watcher & Tie)[] {
     this.hasNews = false;
     if (!this.#inUse) return [];

@@ -9,7 +9,7 @@ import { importUnderWay, unfinishedImports } from "../../store/import-gate.ts";
 import { lastEntry } from "../../store/journal.ts";
 import { deploymentsAfter, shardedNamespaceAfter, tablePage } from "./read-tables.ts";
 
-/** These change in place, so they agree with each other only if no change comes while they are read. */
+/** Rows of these tables are updated in place, so an export starts again if a change comes while it reads them. */
 const CONFIGURATION = ["namespace", "deployment", "version", "queue", "key"] as const satisfies TableKind[];
 const SECTIONS = [...CONFIGURATION, "change", "webhook", "fleets", "shards"] as const;
 

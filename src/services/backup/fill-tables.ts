@@ -59,7 +59,7 @@ export function storePage(db: Database, from: number, to: number, records: Table
   return tryBatch(db, [
     db.update(imports).set({ loaded: sql`CASE WHEN ${imports.loaded} = ${from} THEN ${to} END` }),
     ...inserts,
-    // The old server has announced its own history.
+    // Webhooks start after the imported history, which the old server has announced already.
     db.update(webhooks).set({ afterSequence: sql`(SELECT coalesce(max(${changes.sequence}), 0) FROM ${changes})` }),
   ]);
 }
@@ -76,7 +76,7 @@ const lacks = (path: string) => sql`json_extract(d.routing, ${path}) IS NOT NULL
   SELECT 1 FROM ${versions} v
   WHERE (v.namespace, v.deployment, v.build_id) = (d.namespace, d.name, json_extract(d.routing, ${path})))`;
 
-/** Each finds a deployment whose rows would break later reads or writes. */
+/** Queries that each find a deployment whose imported rows would break later reads or writes. */
 const MISMATCHES = {
   "a history that does not match it": sql`SELECT name FROM ${deployments} d WHERE (last_change, last_change) IS NOT (
     SELECT count(*), max(number) FROM ${changes} c WHERE (c.namespace, c.deployment) = (d.namespace, d.name))`,

@@ -68,7 +68,7 @@ export async function importPage(
   if (loaded > before.total) {
     throw new Refusal("INVALID_ARGUMENT", `The import began with ${before.total} records. Send no more than that.`);
   }
-  // Objects take a page twice without harm, so they go first and the position moves last.
+  // Objects are filled first and the import's position moves last, since an object can take a page twice.
   await fillObjects(env, db, records);
   if (await storePage(db, from, loaded, records.filter(isTableRecord))) return { loaded, finished: false };
   const after = await importProgress(db, checksum);
@@ -79,7 +79,7 @@ export async function importPage(
 export const FinishCursor = z.strictObject({ deployments: z.int().min(0), namespaces: z.int().min(0) });
 export type FinishCursor = z.infer<typeof FinishCursor>;
 
-/** Arms a page of objects' alarms. They ring in vain until the server opens, so no cut can leave one unarmed. */
+/** Sets the alarms of a page of objects. They keep retrying until the import ends, so none is left without one. */
 async function wakePage(env: Env, db: Database, cursor: FinishCursor): Promise<FinishCursor | undefined> {
   const page = await deploymentsAfter(db, cursor.deployments, WOKEN_AT_ONCE);
   await callEach(page, async ({ address }) => unwrap(await deploymentStub(env, address).review(address)));

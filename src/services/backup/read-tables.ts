@@ -24,7 +24,7 @@ export function tablePage(
     .orderBy(place);
 }
 
-/** Deleted ones too, since a delete may be unfinished. */
+/** Includes deleted deployments, whose cascade may be unfinished. */
 export const deploymentsAfter = (
   db: Database,
   after: number,

@@ -105,7 +105,7 @@ class Dispatch {
         checkOwner(owners, id, owner);
         const tie = ties.get(watcherKey({ owner, shard }));
         item.command = { ...command, tie: tie && { value: tie } };
-        // Later items must see this one. A start leaves an open execution as it is.
+        // The batch's later commands must see this new owner, unless the execution is open and so keeps its own.
         if (!owners.has(id)) owners.set(id, { value: owner });
       } catch (error) {
         item.command = { ...command, tie: refusedBy(error) };

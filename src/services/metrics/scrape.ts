@@ -29,7 +29,7 @@ async function scrapeNamespace({ env, clock }: Edge, scraped: ScrapedNamespace):
   const pins = await attempt(clock, new AllShards(env, namespace, shardCount).countPins({}));
   return callEach(deploymentNames, async (deploymentName) => {
     const address = { namespace, deploymentName };
-    // Without its pins a build could pass for safe to stop.
+    // A deployment is left out if its pins could not be counted, or a busy build would show as safe to stop.
     if (!pins) return address;
     const own = pins.filter(({ pin }) => matchesPin({ deploymentName }, pin));
     const overview = await attempt(clock, deploymentStub(env, address).overview(address, own).then(unwrap));

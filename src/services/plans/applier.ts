@@ -36,7 +36,7 @@ async function carryOut(
   { write, deferralAllowed, exactly }: Applying,
 ): Promise<PlanEntry> {
   const { spec, run } = entry;
-  // With a request id, a part with nothing left to do may have been done by an earlier attempt, which the object recalls.
+  // With a request id, an entry with nothing to do is still sent: its receipt tells what an earlier attempt did.
   if (!run || (run.result.changes.length === 0 && !write.key)) return entry;
   const command = {
     ...run.command,

@@ -107,7 +107,7 @@ export class Planner {
     };
   }
 
-  /** As if its workers were there. What a guard would say of a build that has yet to poll means nothing. */
+  /** Plans a deferred deployment as if its workers were polling, with the guards on pollers and queues off. */
   #preview(spec: DeploymentSpec, command: CommandOf<"apply">): Promise<ChangeResult | undefined> {
     const wanted = { ...command.wanted, ignoreMissingTaskQueues: true };
     return this.#dryRun(spec, { ...command, wanted, allowNoPollers: true, awaits: null }).catch(unlessOutage);
@@ -120,7 +120,7 @@ export class Planner {
       const owner = entries.get(deletedWithOf(ownership, spec.name));
       if (provider || !owner?.deferral) return this.#entry(spec, provider, null);
       const { name } = owner.spec;
-      // The server cannot wait for a change that it was never given.
+      // An owner with unset variables is never stored as a deferred change, so its dependant cannot await it.
       return owner.run ? this.#entry(spec, undefined, name) : this.#entry(spec, ownerDeferral(name), null);
     };
     for (const generation of ownersFirst(specs, ownership)) {

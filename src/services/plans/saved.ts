@@ -17,7 +17,7 @@ export const PlanRequest = z.object({
 });
 export type PlanRequest = z.infer<typeof PlanRequest>;
 
-/** A saved plan is its request, and what that found. It grants nothing, so a checksum against edits is enough. */
+/** A saved plan holds its request and the fingerprints that it found. It grants no right, so it is not signed. */
 const SavedPlan = z.object({
   format: z.literal(1),
   namespace: z.string(),
@@ -26,7 +26,7 @@ const SavedPlan = z.object({
 });
 export type SavedPlan = z.infer<typeof SavedPlan>;
 
-/** By deployment. The empty name stands for the namespace's options. */
+/** A fingerprint for each deployment. The empty name stands for the namespace's options. */
 function fingerprintsOf({ entries, options }: Plan): { name: string; fingerprint: string; isDone: boolean }[] {
   const ofOptions = JSON.stringify(Object.entries(options.before).sort());
   return [
@@ -70,7 +70,7 @@ export function openSavedPlan(text: string, namespace: string, sent: Partial<Pla
   return saved;
 }
 
-/** A part that is already as planned is let through while others remain, so that an apply which was cut off can finish. */
+/** Refuses a plan whose fingerprints changed. Finished entries are excused, so an apply that was cut off can go on. */
 export function checkFresh(found: SavedPlan["found"], plan: Plan): void {
   const then = new Map(found);
   const now = fingerprintsOf(plan);
