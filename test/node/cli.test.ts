@@ -1,75 +1,21 @@
-import { once } from "node:events";
-import { existsSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { existsSync } from "node:fs";
 import { hostname, userInfo } from "node:os";
-import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { CLI, launch, rampline, TestServer, tempFolder } from "../support/server.ts";
+import { beforeAll, describe, expect, test } from "vitest";
+import { deploymentsOn, mockServer, operator } from "../support/operator.ts";
+import { CLI, launch } from "../support/server.ts";
+import { until } from "../support/until.ts";
 
-let server: TestServer;
-const folder = tempFolder();
-beforeAll(async () => {
-  server = await TestServer.start();
-});
-afterAll(async () => {
-  await server.stop();
-  rmSync(folder, { recursive: true });
-});
+const { server, folder, settings, run, ok, json, fails, start, save } = operator();
+const { deploy, poll, leave, promote, post, pin, status } = deploymentsOn(server);
 
-const env = () => ({ RAMPLINE_URL: server.url, RAMPLINE_TOKEN: server.token, FORCE_COLOR: "0", NO_COLOR: "" });
-const words = (line) => (Array.isArray(line) ? line : line.split(" "));
-const start = (line, more = {}) => rampline(words(line), { env: { ...env(), ...more } });
-const run = (line, more = {}) => start(line, more).finished;
 const shell = (script) =>
-  launch("bash", ["-c", `set -o pipefail; rampline() { "$NODE" "$CLI" "$@"; }; ${script}`], {
-    env: { ...env(), NODE: process.execPath, CLI },
-    cwd: folder,
-  }).finished;
+  launch(
+    "bash",
+    ["-c", `set -o pipefail; rampline() { "$NODE" "$CLI" "$@"; }; ${script}`],
+    settings({ env: { NODE: process.execPath, CLI } }),
+  ).finished;
 
-async function ok(line, more = {}) {
-  const { code, stdout, stderr } = await run(line, more);
-  expect(code, stderr).toBe(0);
-  return stdout;
-}
-const json = async (line) => JSON.parse(await ok([...words(line), "--json"]));
-
-async function fails(line, exitCode, text) {
-  const { code, stdout, stderr } = await run([...words(line), "--json"]);
-  expect(stderr).toContain(text);
-  expect(code).toBe(exitCode);
-  const { error } = JSON.parse(stdout);
-  expect(error).toMatchObject({ exitCode, message: expect.stringContaining(text) });
-  return error;
-}
-
-const worker = (action, deploymentName, buildId, queue = deploymentName) =>
-  server.ok("POST", `task-queues/${queue}/${action}`, {
-    identity: buildId,
-    deploymentOptions: { deploymentName, buildId },
-  });
-const promote = (name, buildId) => server.ok("POST", `worker-deployments/${name}/set-current-version`, { buildId });
-const status = (name) => server.ok("GET", `worker-deployments/${name}/status`);
-const pin = (taskQueue, ids) =>
-  server.ok("POST", "executions/start-batch", {
-    executions: ids.map((executionId) => ({ executionId, taskQueue, behavior: "pinned" })),
-  });
-
-/** Builds a and b poll a queue of the deployment's name, and a is current. */
-async function deploy(name) {
-  for (const buildId of ["a", "b"]) await worker("poll", name, buildId);
-  await promote(name, "a");
-}
-
-const printedOnStderr = ({ child }, text) =>
-  new Promise((resolve) => child.stderr.on("data", (chunk) => chunk.includes(text) && resolve()));
-
-async function listen(handler) {
-  const mock = createServer(handler).listen(0, "127.0.0.1");
-  await once(mock, "listening");
-  return { url: `http://127.0.0.1:${mock.address().port}`, close: () => once(mock.close(), "close") };
-}
-
-describe.concurrent("changes of routing", () => {
+describe("changes of routing", () => {
   test("a ramp, a dry run and a promotion each say what they did", async () => {
     await deploy("shop");
     expect(await ok("ramp shop b 10% --salt s")).toBe(
@@ -88,16 +34,18 @@ describe.concurrent("changes of routing", () => {
   test("an unset variable or a bad value is exit 2, and changes nothing", async () => {
     await deploy("orders");
     const before = await status("orders");
+    // A shell passes "$UNSET" as an empty argument, and $UNSET as none.
     const lines = [
-      'set-current orders "$UNSET"',
-      "set-current orders $UNSET",
-      "set-current orders --version b",
-      'ramp orders "$UNSET" 10',
-      "ramp orders $UNSET 10",
-      'ramp orders b "$UNSET"',
-      'delete orders "$UNSET"',
+      ["set-current", "orders", ""],
+      ["set-current", "orders"],
+      ["set-current", "orders", "--version", "b"],
+      ["ramp", "orders", "", "10"],
+      ["ramp", "orders", "10"],
+      ["ramp", "orders", "b", ""],
+      ["delete", "orders", ""],
     ];
-    for (const { code, stdout, stderr } of await Promise.all(lines.map((line) => shell(`rampline ${line}`)))) {
+    for (const line of lines) {
+      const { code, stdout, stderr } = await run(line);
       expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
       expect(stderr).toMatch(/^error: [^\n]+\n$/);
     }
@@ -108,7 +56,7 @@ describe.concurrent("changes of routing", () => {
 
   test("a build whose pollers have gone is exit 3, unless allowed or already so", async () => {
     await deploy("gone");
-    await worker("leave", "gone", "b");
+    await leave("gone", "b");
     expect(await fails("ramp gone b 0.1", 3, "pass --allow-no-pollers")).toMatchObject({ reason: "NO_POLLERS" });
     expect((await status("gone")).ramp).toBeNull();
     await ok("ramp gone b 0.1 --allow-no-pollers");
@@ -117,7 +65,7 @@ describe.concurrent("changes of routing", () => {
 
   test("a missing queue leads to its flag, and a stale token is exit 4", async () => {
     await deploy("guard");
-    await worker("poll", "guard", "a", "skipDrainage");
+    await poll("guard", "a", { queue: "skipDrainage" });
     const { conflictToken } = await status("guard");
     const { message } = await fails("set-current guard b", 3, "pass --ignore-missing-task-queues");
     expect(message).toContain('"skipDrainage"');
@@ -126,35 +74,32 @@ describe.concurrent("changes of routing", () => {
   });
 });
 
-describe.concurrent("connecting", () => {
+describe("connecting", () => {
   test("flags work at every level, and win over the environment", async () => {
     const line = `--url ${server.url} options --namespace other set keepDrainedSeconds=1h --token ${server.token}`;
-    await ok(line, { RAMPLINE_URL: "no URL", RAMPLINE_TOKEN: "wrong" });
-    const { options } = JSON.parse(await ok("--json options get", { RAMPLINE_NAMESPACE: "other" }));
+    await ok(line, { env: { RAMPLINE_URL: "no URL", RAMPLINE_TOKEN: "wrong" } });
+    const { options } = JSON.parse(await ok("--json options get", { env: { RAMPLINE_NAMESPACE: "other" } }));
     expect(options.keepDrainedSeconds).toEqual({ value: 3600, from: "namespace" });
   });
 
   test("an answer that nobody expects is exit 1, and a closed port exit 7", async () => {
-    const mock = await listen((_, response) =>
-      response.writeHead(500).end(JSON.stringify({ code: 13, reason: "INTERNAL", message: "Broken." })),
-    );
+    const mock = await mockServer(500, { code: 13, reason: "INTERNAL", message: "Broken." });
     await fails(`status --url ${mock.url}`, 1, "Broken.");
     await mock.close();
-    await Promise.all(["status", "wait ready a b"].map((line) => fails(`${line} --url ${mock.url}`, 7, "--url")));
+    for (const line of ["status", "wait ready a b"]) await fails(`${line} --url ${mock.url}`, 7, "--url");
   });
 
   test("lane needs no token, and loads neither miniflare nor wrangler", async () => {
-    const { lane } = await worker("poll", "laned", "v1");
-    const hooks = join(folder, "hooks.mjs");
-    writeFileSync(
-      hooks,
+    const { lane } = await poll("laned", "v1");
+    save(
+      "hooks.mjs",
       `export function resolve(name, context, next) {
         if (/^(miniflare|wrangler)/.test(name)) throw new Error(name);
         return next(name, context);
       }`,
     );
-    const flags = { RAMPLINE_URL: "no URL", RAMPLINE_TOKEN: "", NODE_OPTIONS: `--experimental-loader=${hooks}` };
-    expect(await ok("lane laned laned v1", flags)).toBe(`${lane}\n`);
+    const env = { RAMPLINE_URL: "no URL", RAMPLINE_TOKEN: "", NODE_OPTIONS: "--experimental-loader=./hooks.mjs" };
+    expect(await start("lane laned laned v1", { env }).finished).toMatchObject({ code: 0, stdout: `${lane}\n` });
   });
 });
 
@@ -162,7 +107,7 @@ test("status shows three stranded executions, which can be listed, moved and clo
   await deploy("stuck");
   await pin("stuck", ["s1", "s2", "s3"]);
   await promote("stuck", "b");
-  await worker("leave", "stuck", "a");
+  await leave("stuck", "a");
   const text = await ok("status stuck");
   expect(text).toContain("BUILD  STATUS    SHARE  POLLERS  BACKLOG  PINNED  STRANDED  AGE");
   expect(text).toContain("a      draining     0%        0        -       3         3  ");
@@ -199,33 +144,29 @@ test("a key works within its role until it is revoked", async () => {
   const { keys } = await json("keys list");
   expect(keys).toMatchObject([{ name: "ci", role: "reader", namespace: "default" }]);
   await ok(`keys revoke ${keys[0].id}`);
-  await expect
-    .poll(async () => (await server.api("GET", "options", undefined, token)).status, { timeout: 20_000 })
-    .toBe(401);
+  await until(async () => expect((await server.api("GET", "options", undefined, token)).status).toBe(401));
   await fails(`status --token ${token}`, 2, "--token");
 });
 
 test("users' text stays text, and NO_COLOR wins", async () => {
   const buildId = "x\x1b[2J\n\u009b\u202e";
-  await worker("poll", "odd", buildId);
+  await poll("odd", buildId);
   await promote("odd", buildId);
-  const [plain, coloured, asJson] = await Promise.all([
-    ok("status", { NO_COLOR: "1", FORCE_COLOR: "1" }),
-    ok("status odd", { FORCE_COLOR: "1" }),
-    ok("versions odd --json"),
-  ]);
+  const plain = await ok("status", { env: { NO_COLOR: "1", FORCE_COLOR: "1" } });
+  const coloured = await ok("status odd", { env: { FORCE_COLOR: "1" } });
+  const asJson = await ok("versions odd --json");
   expect(plain).toContain('\n"x\\u001b[2J\\n\\u009b\\u202e"  current');
   expect((plain + asJson).replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
   expect(JSON.parse(asJson).versions[0].buildId).toBe(buildId);
   expect(coloured).toContain("\x1b[32mcurrent");
 });
 
-describe.concurrent("route", () => {
+describe("route", () => {
   const ids = Array.from({ length: 15_000 }, (_, n) => ` ${n}`);
   beforeAll(async () => {
     await deploy("routed");
-    await server.ok("POST", "worker-deployments/routed/set-ramping-version", { buildId: "b", percentage: 50 });
-    writeFileSync(join(folder, "ids.txt"), ids.join("\n"));
+    await post("routed", "set-ramping-version", { buildId: "b", percentage: 50 });
+    save("ids.txt", ids.join("\n"));
   });
 
   test("standard input of several batches agrees with the server", async () => {
@@ -236,9 +177,8 @@ describe.concurrent("route", () => {
   });
 
   test("a late bad line is named, and the output is still JSON", async () => {
-    const path = join(folder, "bad.txt");
-    writeFileSync(path, `${ids.join("\n")}\n${"x".repeat(1001)}\n`);
-    await fails(["route", "routed", "--file", path], 2, "Line 15001 of");
+    save("bad.txt", `${ids.join("\n")}\n${"x".repeat(1001)}\n`);
+    await fails("route routed --file bad.txt", 2, "Line 15001 of");
     await fails(["route", "routed", "--file", folder], 2, "it is a folder");
   });
 
@@ -257,11 +197,12 @@ describe.concurrent("route", () => {
 });
 
 test("wait outlives a restart of the server", async () => {
-  const waiting = start("wait ready later v1 --timeout 1m --json");
-  await printedOnStderr(waiting, "no worker of it has polled yet");
-  await Promise.all([printedOnStderr(waiting, "the server is not answering"), server.kill("SIGTERM")]);
+  const waiting = start("wait ready later v1 --json");
+  await waiting.says("no worker of it has polled yet");
+  await server.kill("SIGTERM");
+  await waiting.says("the server is not answering");
   await server.restart();
-  await worker("poll", "later", "v1");
+  await poll("later", "v1");
   const { code, stdout } = await waiting.finished;
   expect(code).toBe(0);
   expect(JSON.parse(stdout)).toMatchObject({ ready: true, pollers: 1 });

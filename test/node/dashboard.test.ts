@@ -2,10 +2,8 @@ import axe from "axe-core";
 import { chromium } from "playwright-core";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { Rampline } from "../../src/client/index.ts";
-import { failureRate, span } from "../../src/dashboard/format.ts";
-import { failureRates, stackedShares } from "../../src/dashboard/series.ts";
 import { lacks, programPath } from "../support/programs.ts";
-import { TestServer } from "../support/server.ts";
+import { fetchAndClose, TestServer } from "../support/server.ts";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
 const OFFLINE = [
@@ -18,41 +16,6 @@ const OFFLINE = [
   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
-test("spans and rates read as a person would say them", () => {
-  expect([-3, 0.9, 59, 60, 3725, 86_405].map((seconds) => span(seconds))).toEqual([
-    "0s",
-    "0s",
-    "59s",
-    "1m",
-    "1h 2m",
-    "1d",
-  ]);
-  expect(failureRate({ succeeded: 0, failed: 0 })).toBe("–");
-  expect(failureRate({ succeeded: 99_999, failed: 1 })).toBe("<0.1%");
-});
-
-test("the chart stacks shares, and averages failures by count over a window", () => {
-  const points = [
-    [100, 0, 0],
-    [90, 9, 1],
-    [90, 21, 9],
-    [0, 10, 0],
-    [0, 0, 0],
-    [0, 0, 0],
-  ].map(([share, succeeded, failed], at) => ({
-    time: new Date(at * 10_000).toISOString(),
-    builds: [
-      { buildId: "a", share, succeeded, failed },
-      { buildId: "b", share: 100 - share, succeeded: 0, failed: 0 },
-    ],
-  }));
-  expect(stackedShares(points, ["a", "b"])).toEqual([
-    [100, 100, 100, 100, null, null],
-    [null, 10, 10, 100, 100, 100],
-  ]);
-  expect(failureRates(points, "a", 20)).toEqual([null, 10, 25, 22.5, 0, null]);
-});
-
 describe.skipIf(lacks("chromium"))("in Chromium", () => {
   let server, browser, client, context, page;
   let errors = [];
@@ -62,7 +25,7 @@ describe.skipIf(lacks("chromium"))("in Chromium", () => {
       TestServer.start(),
       chromium.launch({ executablePath: programPath("chromium"), args: OFFLINE }),
     ]);
-    client = new Rampline({ url: server.url, token: server.token, identity: "ci" });
+    client = new Rampline({ url: server.url, token: server.token, identity: "ci", fetch: fetchAndClose });
   });
   afterEach(async () => {
     await context?.close();

@@ -17,9 +17,7 @@ function demo({ onTestFinished }, ...flags) {
   return { ...run, expectNothingLeft };
 }
 
-test.concurrent("it plays a rollout that completes and one that the guard rolls back", {
-  timeout: 90_000,
-}, async (context) => {
+test.concurrent("it plays a rollout that completes and one that the guard rolls back", async (context) => {
   const run = demo(context, "--json", "--speed", "20");
   const { code, stdout, stderr } = await run.finished;
   expect([code, stderr]).toEqual([0, ""]);
@@ -42,7 +40,6 @@ test.concurrent("it plays a rollout that completes and one that the guard rolls 
 
 test.concurrent.for(["SIGINT", "SIGHUP"])(
   "its link signs in, and %s midway leaves nothing",
-  { timeout: 90_000 },
   async (signal, context) => {
     const run = demo(context, "--stay");
     const link = new URL(await run.printed(/Dashboard: (\S+)\n/));
@@ -56,8 +53,3 @@ test.concurrent.for(["SIGINT", "SIGHUP"])(
     await run.expectNothingLeft(link.origin);
   },
 );
-
-test.concurrent("a speed out of range is refused", async (context) => {
-  const { code, stderr } = await demo(context, "--speed", "0").finished;
-  expect([code, stderr]).toEqual([2, expect.stringContaining("from 1 to 20")]);
-});

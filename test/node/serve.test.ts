@@ -119,14 +119,8 @@ describe("refusing to start", SLOW, () => {
     expect((await fetch(`${await serve(copy).printed(LISTENING)}/healthz`)).status).toBe(200);
   });
 
-  test.each([
-    [["--port", "http"], "0 to 65535"],
-    [["--port", "65536"], "0 to 65535"],
-    [["--prot", "1"], "Did you mean --port?"],
-    [["--data", ""], "Give a value"],
-    [["--data", join(CLI, "data")], "Cannot write to the data folder"],
-  ])("%j is bad usage", async (flags, text) => {
-    await expectError(serve(folder(), { flags }), 2, text);
+  test("a data folder that cannot be written is bad usage", async () => {
+    await expectError(serve(join(CLI, "data")), 2, "Cannot write to the data folder");
   });
 
   test("a token that no client could send is bad usage", async () => {

@@ -26,11 +26,14 @@ interface LaunchOptions {
   detached?: boolean;
 }
 
-/** Starts a program, without the RAMPLINE_ settings of whoever runs the tests. */
-export function launch(command: string, args: string[], options: LaunchOptions = {}): Launched {
+/** The environment for the product, without the RAMPLINE_ settings of whoever runs the tests. */
+export function environmentWith(settings: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("RAMPLINE_"));
-  const env = { ...Object.fromEntries(inherited), ...options.env };
-  const child = spawn(command, args, { ...options, env, stdio: ["ignore", "pipe", "pipe"] });
+  return { ...Object.fromEntries(inherited), ...settings };
+}
+
+export function launch(command: string, args: string[], { env, cwd, detached }: LaunchOptions = {}): Launched {
+  const child = spawn(command, args, { cwd, detached, env: environmentWith(env), stdio: ["ignore", "pipe", "pipe"] });
   const output = { stdout: "", stderr: "" };
   child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text));
   child.stderr.setEncoding("utf8").on("data", (text) => (output.stderr += text));
@@ -58,6 +61,13 @@ export function tempFolder(): string {
   return mkdtempSync(join(tmpdir(), "rampline-test-"));
 }
 
+/** A `fetch` that keeps no connection. On a busy machine, a kept one is reused just as the server closes it. */
+export const fetchAndClose: typeof fetch = (url, init) => {
+  const headers = new Headers(init?.headers);
+  headers.set("connection", "close");
+  return fetch(url, { ...init, headers });
+};
+
 /** The built server as a real process, on a free port and a temporary data folder. */
 export class TestServer {
   readonly token = "test-admin-token";
@@ -77,10 +87,9 @@ export class TestServer {
 
   /** A path with no leading slash is taken to be under the namespace `default`. */
   async api<Body = unknown>(method: string, path: string, body?: unknown, token = this.token) {
-    const response = await fetch(new URL(path, `${this.url}/api/v1/namespaces/default/`), {
+    const response = await fetchAndClose(new URL(path, `${this.url}/api/v1/namespaces/default/`), {
       method,
-      // A kept connection would be dead after a restart.
-      headers: { authorization: `Bearer ${token}`, "content-type": "application/json", connection: "close" },
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
       body: body === undefined ? null : JSON.stringify(body),
     });
     return { status: response.status, body: (await response.json()) as Body };

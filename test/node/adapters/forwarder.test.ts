@@ -4,7 +4,7 @@ import { Forwarder } from "../../../src/adapters/shared/forwarder.ts";
 import { serviceOf } from "../../../src/adapters/shared/service.ts";
 import type { Rampline } from "../../../src/client/index.ts";
 import { TestServer } from "../../support/server.ts";
-import { until } from "./shop.ts";
+import { until } from "../../support/until.ts";
 
 let server: TestServer;
 beforeAll(async () => {

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import fc from "fast-check";
 import { expect } from "vitest";
-import { inGroups, labels, type Shop, until } from "./shop.ts";
+import { until } from "../../support/until.ts";
+import { inGroups, labels, type Shop } from "./shop.ts";
 
 const HOUR_MS = 3_600_000;
 const KILLS = 8;

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
-import { inGroups, labels, type Shop, until } from "./shop.ts";
+import { until } from "../../support/until.ts";
+import { inGroups, labels, type Shop } from "./shop.ts";
 
 /** A network that delivers the first routing table, and holds back each later one. */
 function laggingNetwork() {

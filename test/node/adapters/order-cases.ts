@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { labels, type Shop, until } from "./shop.ts";
+import { until } from "../../support/until.ts";
+import { labels, type Shop } from "./shop.ts";
 
 const thrice = (build: string | null) => [build, build, build];
 

@@ -3,11 +3,12 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, vi } from "vitest";
+import { expect } from "vitest";
 import type { VersionedOptions } from "../../../src/adapters/shared/service.ts";
 import { type DeploymentHandle, laneOf, Rampline } from "../../../src/client/index.ts";
 import { PROPAGATION_MS } from "../../../src/core/limits.ts";
 import { type Launched, launch, type TestServer } from "../../support/server.ts";
+import { until } from "../../support/until.ts";
 import type { Address, Driver, OpenQueue, Task } from "./driver.ts";
 import type { Run, WorkerSettings } from "./worker-process.ts";
 
@@ -21,10 +22,6 @@ export interface Rig {
 
 const DEPLOYMENT = "shop";
 const QUEUE = "orders";
-
-/** Waits until `check` stops throwing. */
-export const until = <T>(check: () => T | Promise<T>, interval = 100): Promise<T> =>
-  vi.waitFor(check, { timeout: 90_000, interval });
 
 export const labels = (prefix: string, count: number): string[] =>
   Array.from({ length: count }, (_, at) => `${prefix}-${at}`);

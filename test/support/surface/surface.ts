@@ -1,6 +1,7 @@
 import { ExitCode } from "../../../src/cli/errors.ts";
 import { REASONS } from "../../../src/core/refusal.ts";
-import { ROOT, rampline, TestServer } from "../server.ts";
+import { runCommand } from "../run-command.ts";
+import { ROOT, TestServer } from "../server.ts";
 import { commandSurface } from "./commands.ts";
 import { exportSurface } from "./exports.ts";
 import { routeSurface } from "./routes.ts";
@@ -10,7 +11,7 @@ async function openApiDocument() {
   return server.ok("GET", "/openapi.json").finally(() => server.stop());
 }
 
-const helpOf = async (words) => (await rampline([...words, "--help"]).finished).stdout;
+const helpOf = async (words) => (await runCommand([...words, "--help"])).stdout;
 
 /** What programs may rely on in the built product: for each route, command and export, a sorted list of facts. */
 export async function publicSurface() {
