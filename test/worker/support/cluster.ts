@@ -6,6 +6,7 @@ import { DeploymentObject, ExecutionShard } from "../../../src/index.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { EdgeCache } from "../../../src/store/edge-cache.ts";
 import { ensureShardCount } from "../../../src/store/namespaces.ts";
+import { simulatedObjects } from "./object-binding.ts";
 import { Scheduler } from "./scheduler.ts";
 import { databaseOn, storageFor } from "./shared-sqlite.ts";
 
@@ -59,22 +60,9 @@ class Cluster {
   #boot(name, storage) {
     const node = { name, storage, dead: false, unanswered: new Set(), cacheTime: this.now };
     const ctx = { storage, blockConcurrencyWhile: (work) => work(), waitUntil() {} };
-    const objects = (nameOf) => ({
-      getByName: (id) =>
-        new Proxy(
-          {},
-          {
-            get:
-              (_, method) =>
-              (...args) =>
-                this.#call(node, nameOf(id), method, args),
-          },
-        ),
-    });
     const bindings = {
       DB: databaseOn(this.#real, (writes, run) => this.#query(node, writes, run)),
-      DEPLOYMENTS: objects(() => "d"),
-      SHARDS: objects((id) => `s${id.split("/")[1]}`),
+      ...simulatedObjects((to, method, args) => this.#call(node, to, method, args)),
     };
     // A cache's time stands still until `refresh`, so its table can be stale for any length of time.
     const cache = new EdgeCache({

@@ -1,3 +1,5 @@
+import { objectBinding } from "./object-binding.ts";
+
 /**
  * Wraps the bindings so that `around(call, proceed)` sees every D1 query and object call, and may count, delay or fail it.
  * `call` is `{ to: "DB", sql: [...], writes }` or `{ to: "DEPLOYMENTS" | "SHARDS" | "NOTIFIER", name, method, args }`.
@@ -21,18 +23,10 @@ export function intercepted(env, around) {
         () => env.DB.batch(statements.map(({ real }) => real)),
       ),
   };
-  const objects = (to) => ({
-    getByName: (name) =>
-      new Proxy(
-        {},
-        {
-          get:
-            (_, method) =>
-            (...args) =>
-              around({ to, name, method, args }, async () => env[to].getByName(name)[method](...args)),
-        },
-      ),
-  });
+  const objects = (to) =>
+    objectBinding((name, method, args) =>
+      around({ to, name, method, args }, async () => env[to].getByName(name)[method](...args)),
+    );
   return { ...env, DB, DEPLOYMENTS: objects("DEPLOYMENTS"), SHARDS: objects("SHARDS"), NOTIFIER: objects("NOTIFIER") };
 }
 

@@ -5,6 +5,7 @@ import { openDatabase } from "../../../../src/store/database.ts";
 import { EdgeCache } from "../../../../src/store/edge-cache.ts";
 import { ensureShardCount } from "../../../../src/store/namespaces.ts";
 import { construct } from "../cluster.ts";
+import { simulatedObjects } from "../object-binding.ts";
 import { databaseOn, storageFor } from "../shared-sqlite.ts";
 import { LONGEST_DELAY_MS } from "./network.ts";
 
@@ -84,23 +85,10 @@ export class Platform {
 
   #boot(name, storage) {
     const node = { name, storage, dead: false, unanswered: new Set(), troubledUntil: 0 };
-    const objects = (nameOf) => ({
-      getByName: (id) =>
-        new Proxy(
-          {},
-          {
-            get:
-              (_, method) =>
-              (...args) =>
-                this.#call(node, nameOf(id), method, args),
-          },
-        ),
-    });
     node.env = {
       RAMPLINE_TOKEN: ADMIN_TOKEN,
       DB: databaseOn(this.#real, (writes, run) => this.#query(node, writes, run)),
-      DEPLOYMENTS: objects(() => "d"),
-      SHARDS: objects((id) => `s${id.split("/")[1]}`),
+      ...simulatedObjects((to, method, args) => this.#call(node, to, method, args)),
     };
     node.ctx = { storage, blockConcurrencyWhile: (work) => work(), waitUntil() {} };
     const clock = this.#net.clockOf(node);
