@@ -12,6 +12,7 @@ const patience = { testTimeout: 120_000, hookTimeout: 120_000 };
 const DRIZZLE = ["", "/d1", "/sqlite-core", "/durable-sqlite", "/durable-sqlite/migrator"];
 const BUNDLED = [
   ...DRIZZLE.map((part) => `drizzle-orm${part}`),
+  "@exodus/bytes/encoding-lite.js",
   "fast-check",
   "hono",
   "lru-cache",
@@ -19,6 +20,27 @@ const BUNDLED = [
   "yaml",
   "zod",
 ];
+
+/**
+ * The pool closes its socket just before it stops workerd, which reports the lost peer as an exception.
+ * Without the socket the pool only stops workerd, and the socket ends with it.
+ */
+const stopWithoutHangingUp = {
+  name: "stop-workerd-without-hanging-up",
+  configureVitest({ project }) {
+    const { poolRunner } = project.config;
+    const { createPoolWorker } = poolRunner;
+    poolRunner.createPoolWorker = (options) => {
+      const worker = createPoolWorker(options);
+      const stop = worker.stop.bind(worker);
+      worker.stop = () => {
+        worker.socket = undefined;
+        return stop();
+      };
+      return worker;
+    };
+  },
+};
 
 export default defineConfig({
   test: {
@@ -36,12 +58,15 @@ export default defineConfig({
               bindings: { RAMPLINE_TOKEN: "test-admin-token", MIGRATIONS: await readD1Migrations("migrations") },
             },
           }),
+          stopWithoutHangingUp,
         ],
         test: {
           name: "worker",
           include: ["test/worker/**/*.test.ts"],
-          setupFiles: ["test/worker/support/migrate.ts"],
-          // Each file's workerd would otherwise fetch these libraries module by module.
+          setupFiles: ["test/worker/support/setup.ts"],
+          // Starting workerd and loading the source takes longer than most files' tests, so files share a process.
+          isolate: false,
+          // workerd would otherwise fetch these libraries module by module.
           deps: { optimizer: { ssr: { enabled: true, include: BUNDLED } } },
           ...patience,
         },

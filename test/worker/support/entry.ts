@@ -11,21 +11,23 @@ export { default } from "../../../src/index.ts";
 
 const observed = (env) => intercepted(env, (call, proceed) => objectCalls.around(call, proceed));
 
-export class DeploymentObject extends RealDeploymentObject {
-  constructor(ctx, env) {
-    super(ctx, observed(env), clock);
-  }
+/** A test that restarts or wipes the objects cuts short any alarm that is ringing. Every other error still shows. */
+function unlessCutShort(error) {
+  if (!/^Application called (abort|delete)AllDurableObjects/.test(error.message)) throw error;
 }
 
-export class WebhookNotifier extends RealWebhookNotifier {
-  constructor(ctx, env) {
-    super(ctx, observed(env), clock);
-  }
-}
+const underTest = (Real, newCache) =>
+  class extends Real {
+    constructor(ctx, env) {
+      super(ctx, observed(env), clock, newCache?.());
+    }
 
+    alarm() {
+      return super.alarm().catch(unlessCutShort);
+    }
+  };
+
+export class DeploymentObject extends underTest(RealDeploymentObject) {}
+export class WebhookNotifier extends underTest(RealWebhookNotifier) {}
 /** Each shard has a cache of its own, as it may on Cloudflare. */
-export class ExecutionShard extends RealExecutionShard {
-  constructor(ctx, env) {
-    super(ctx, observed(env), clock, new EdgeCache(clock));
-  }
-}
+export class ExecutionShard extends underTest(RealExecutionShard, () => new EdgeCache(clock)) {}
