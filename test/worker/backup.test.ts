@@ -4,6 +4,7 @@ import { beforeAll, describe, expect, test, vi } from "vitest";
 import { notifierStub } from "../../src/objects/env.ts";
 import { clock } from "./support/clock.ts";
 import { emptyServer } from "./support/empty-server.ts";
+import { expectLogged } from "./support/logged.ts";
 import { eventually, executionStage, inOneShard, refusal, stopTime } from "./support/orders.ts";
 
 const sha256 = "a".repeat(64);
@@ -117,6 +118,7 @@ describe("an import", () => {
     expect(refusal(await s.finish())).toBe("400 INVALID_ARGUMENT");
     expect(refusal(await s.backup("begin-import", { sha256: "b".repeat(64), version: 1, total: 1 }))).toMatch(/^409/);
 
+    expectLogged("finish a request: cut");
     const cut = edge({
       around: (call, proceed) => (call.to === "DB" && call.writes ? Promise.reject(new Error("cut")) : proceed()),
     });

@@ -2,6 +2,7 @@ import { abortAllDurableObjects } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, expect, test } from "vitest";
 import { objectCalls, passThrough } from "./support/intercept.ts";
+import { expectLogged } from "./support/logged.ts";
 import { stage } from "./support/stage.ts";
 
 afterEach(() => {
@@ -70,6 +71,7 @@ test("40 first polls at once register 40 queues", async () => {
 
 test("a write that commits and then fails is a 503, and its retry takes effect once", async () => {
   const s = await twoBuilds();
+  expectLogged("Network connection lost");
   objectCalls.around = async (call, proceed) => {
     const result = await proceed();
     if (call.writes) throw new Error("Network connection lost");
@@ -86,6 +88,7 @@ test("a write that commits and then fails is a 503, and its retry takes effect o
 
 test("a write that reaches D1 late is fenced off by the one that overtook it", async () => {
   const s = await twoBuilds();
+  expectLogged("Network connection lost");
   let deliver;
   objectCalls.around = (call, proceed) => {
     if (!call.writes) return proceed();

@@ -3,6 +3,7 @@ import { env } from "cloudflare:workers";
 import { afterEach, expect, test, vi } from "vitest";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
+import { expectLogged } from "./support/logged.ts";
 import { stage } from "./support/stage.ts";
 
 afterEach(() => {
@@ -124,6 +125,7 @@ test("while D1 fails, routing and polls go on, marked stale, and all else is a 5
   const { token } = await operator.ok("POST", "/api/v1/keys", { name: "ci", role: "deployer" });
   await edge.poll("a");
   expect(await edge.route("x")).not.toHaveProperty("stale");
+  expectLogged("D1 is unreachable");
   link.around = failD1;
   objectCalls.around = failD1;
   await abortAllDurableObjects();

@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, test } from "vitest";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
+import { expectLogged } from "./support/logged.ts";
 import { AUTO, executionStage, numbered, on, PINNED, pinTo, refusal, twoBuilds } from "./support/orders.ts";
 
 afterEach(() => {
@@ -226,6 +227,7 @@ describe("repeats", () => {
 describe("batches", () => {
   test("a batch makes one call a shard, and a failed shard fails only its own items until a retry", async () => {
     const calls = [];
+    expectLogged("Answer lost");
     let down = "v1/3/";
     const around = (call, proceed) => {
       if (call.to !== "SHARDS") return proceed();
@@ -270,6 +272,7 @@ test("with D1 down, open executions go on and starts fail", async () => {
   const s = await twoBuilds({ around: (call, proceed) => link.around(call, proceed) });
   await s.pin("pin");
   await s.start("auto", { behavior: "auto_upgrade" });
+  expectLogged("D1 is unreachable");
   link.around = objectCalls.around = (call, proceed) =>
     call.to === "DB" ? Promise.reject(new Error("D1 is unreachable")) : proceed();
   clock.advance(5000);

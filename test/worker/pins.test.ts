@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { LIMITS } from "../../src/core/limits.ts";
 import { clock } from "./support/clock.ts";
+import { expectLogged } from "./support/logged.ts";
 import { executionStage, inOneShard, numbered, on, pinTo, refusal, stopTime, twoBuilds } from "./support/orders.ts";
 
 const { versionsPerDeployment } = LIMITS;
@@ -129,6 +130,7 @@ describe("list", () => {
   test("a list or a count fails if a shard does, and is never short", async () => {
     const s = await twoBuilds();
     await s.pin("x");
+    expectLogged("Down");
     const around = (call, proceed) => (call.name?.startsWith("v1/3/") ? Promise.reject(new Error("Down")) : proceed());
     const edge = executionStage({ namespace: s.namespace, around });
     for (const path of ["executions", "worker-deployment-versions/d/a", "worker-deployments/d/status"])

@@ -6,6 +6,7 @@ import { deploymentStub, notifierStub, shardStub } from "../../src/objects/env.t
 import { systemClock } from "../../src/store/clock.ts";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
+import { expectLogged } from "./support/logged.ts";
 import { stage } from "./support/stage.ts";
 
 const HOUR = 3_600_000;
@@ -34,10 +35,11 @@ describe("an object's alarm", () => {
   test("retries less often the longer D1 is down, and soon again once it has been back", async () => {
     const s = stage();
     await s.poll("v1");
-    const silenced = vi.spyOn(console, "error").mockImplementation(() => {});
+    // Time stands still, so that the delays are exact, and ahead, so that no alarm rings by itself.
+    const now = vi.spyOn(Date, "now").mockReturnValue(Date.now() + HOUR);
     onTestFinished(() => {
       objectCalls.around = passThrough;
-      silenced.mockRestore();
+      now.mockRestore();
     });
     const overloaded = async () => {
       throw new Error("D1_ERROR: D1 DB is overloaded. Too many requests queued.");
@@ -47,13 +49,13 @@ describe("an object's alarm", () => {
         objectCalls.around = around;
         await storage.deleteAlarm();
         await object.alarm();
-        return Math.round(((await storage.getAlarm()) - Date.now()) / 1000);
+        return ((await storage.getAlarm()) - Date.now()) / 1000;
       }
       await secondsToRetry(overloaded);
       clock.advance(HOUR);
-      expect(await secondsToRetry(overloaded)).toBeGreaterThan(3);
+      expect(await secondsToRetry(overloaded)).toBe(8);
       await secondsToRetry(passThrough);
-      expect(await secondsToRetry(overloaded)).toBeLessThanOrEqual(1);
+      expect(await secondsToRetry(overloaded)).toBe(1);
     });
   });
 });
@@ -66,8 +68,7 @@ test.each([
   ["D1_ERROR: string or blob too big: SQLITE_TOOBIG", 413, /2 MB/],
   ["Durable Object is overloaded. Too many requests queued.", 503, /Retry with the same requestId/],
 ])("the platform's %j is answered with its cause", async (text, status, message) => {
-  const silenced = vi.spyOn(console, "error").mockImplementation(() => {});
-  onTestFinished(() => silenced.mockRestore());
+  expectLogged(text);
   let calls = 0;
   const s = stage({
     async around(call, proceed) {
