@@ -1,0 +1,101 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import {
+  isRerouted,
+  outcomesAreDue,
+  pointsOf,
+  SERIES,
+  sampleOf,
+  thin,
+  withPresent,
+} from "../../../src/core/fleet/series.ts";
+import { SCRAPE_CALLS, withinScrape } from "../../../src/services/metrics/budget.ts";
+import { MemoryNamespace, START } from "../support/deployment-namespace.ts";
+import { play } from "../support/deployment-scenario.ts";
+
+const ON_A = "poll a b \n current a";
+
+/** Plays each script in turn, and takes a sample after it. */
+function sampled(...scripts) {
+  const namespace = new MemoryNamespace();
+  const deployment = namespace.deployment("d");
+  const samples = scripts.map((script) => {
+    play(script, namespace);
+    return sampleOf(deployment.state, deployment.fleet, namespace.now);
+  });
+  return { samples, deployment };
+}
+
+const shown = (points) =>
+  points.map(({ builds }) =>
+    builds.map(({ buildId, share, succeeded, failed }) => `${buildId} ${share}% +${succeeded} -${failed}`).join(", "),
+  );
+
+test("a point holds each build's share and its outcomes since the last, and a line that ends comes down to 0", () => {
+  const { samples } = sampled(
+    ON_A,
+    "poll a --succeeded=7 --failed=1 \n ramp b 10",
+    "poll b --succeeded=2 --failed=3 \n current b",
+    "poll a --succeeded=9 --failed=1",
+    "",
+  );
+  expect(shown(pointsOf(samples, START))).toEqual([
+    "a 100% +0 -0",
+    "a 90% +7 -1, b 10% +0 -0",
+    "b 100% +2 -3, a 0% +0 -0",
+    "b 100% +0 -0, a 0% +2 -0",
+    "b 100% +0 -0",
+  ]);
+  expect(samples.map((sample, at) => isRerouted(samples[at - 1], sample))).toEqual([true, true, true, false, false]);
+});
+
+test("a build with no outcomes comes down to 0 too", () => {
+  expect(shown(pointsOf(sampled(ON_A, "current b").samples, START))[1]).toBe("b 100% +0 -0, a 0% +0 -0");
+});
+
+test("a build that was deleted and came back counts from nothing", () => {
+  const { samples } = sampled(
+    `${ON_A} \n poll b --succeeded=50`,
+    "leave b \n delete-version b \n poll b --succeeded=4",
+  );
+  expect(shown(pointsOf(samples, START))[1]).toBe("a 100% +0 -0, b 0% +4 -0");
+});
+
+test("a window starts with the shares that stood, and leaves older outcomes out", () => {
+  const { samples, deployment } = sampled(ON_A, "wait 1s \n poll a --succeeded=5 --failed=5 \n wait 10m");
+  const all = withPresent([samples[0]], samples[1], deployment.fleet);
+  expect(all.map(({ time }) => time - START)).toEqual([0, 1000, 601_000]);
+  const points = pointsOf(all, START + 541_000);
+  expect(points.map(({ time }) => time - START)).toEqual([541_000, 601_000]);
+  expect(shown(points)).toEqual(["a 100% +0 -0", "a 100% +0 -0"]);
+});
+
+test.each([
+  ["each minute", ON_A, 60_000],
+  ["each 2 s in a rollout", `${ON_A} \n start-rollout b 5:10m`, 2000],
+])("new outcomes earn a sample %s", (_, script, gap) => {
+  const { samples, deployment } = sampled(script);
+  expect([gap - 1, gap].map((ms) => outcomesAreDue(deployment.state, samples[0], START + ms))).toEqual([false, true]);
+});
+
+test("thinning keeps order, the bound, and each of a few changes of routing", () => {
+  const shape = fc.record({ count: fc.nat(2000), every: fc.integer({ min: 1, max: 99 }), gap: fc.nat(5000) });
+  const holds = fc.property(shape, ({ count, every, gap }) => {
+    const heads = Array.from({ length: count }, (_, id) => ({ id, time: id * gap, rerouted: id % every === 0 }));
+    const ids = thin(heads).map(({ id }) => id);
+    expect(ids.length).toBeLessThanOrEqual(SERIES.mostPoints - 3);
+    expect(ids).toEqual(ids.toSorted((a, b) => a - b));
+    const reroutes = heads.filter(({ rerouted }) => rerouted);
+    if (reroutes.length < 150) expect(reroutes.filter(({ id }) => !ids.includes(id))).toEqual([]);
+  });
+  fc.assert(holds, { seed: 1, numRuns: 50 });
+});
+
+test("a scrape stays within its calls", () => {
+  const taken = (namespaceOf) =>
+    withinScrape(
+      Array.from({ length: 1000 }, (_, at) => ({ namespace: namespaceOf(at), name: `d${at}`, shardCount: 16 })),
+    );
+  expect(taken(() => "one")[0].deploymentNames).toHaveLength(SCRAPE_CALLS - 16);
+  expect(taken(String)).toHaveLength(Math.floor(SCRAPE_CALLS / 17));
+});

@@ -1,0 +1,174 @@
+// The steps that do something. One that sends a command outputs the kinds of change that it made, or "no change".
+
+import type { Command, RoutingGuards } from "../../../src/core/changes/command.ts";
+import type { ChangeResult } from "../../../src/core/changes/decide.ts";
+import { takesPins } from "../../../src/core/changes/drain.ts";
+import { dependantsOf } from "../../../src/core/deployment/dependants.ts";
+import { readDuration } from "../../../src/core/duration.ts";
+import { versionKey } from "../../../src/core/executions/execution.ts";
+import { desiredStateOf } from "../../../src/core/manifest/planning.ts";
+import { patchOptions } from "../../../src/core/options.ts";
+import { DEFAULT_GUARD } from "../../../src/core/rollout/rollout.ts";
+import { readSteps } from "../../../src/core/rollout/steps-text.ts";
+import { readManifest } from "../../../src/manifest/read.ts";
+import type { Commands, Step } from "./deployment-scenario.ts";
+
+const NO_BACKLOG = { ready: 0, running: 0, delayed: 0, blocked: 0 };
+
+export const buildOf = (word: string): string | null => (word === "unversioned" ? null : word);
+export const queueOf = ({ queue = "q", type = "workflow" }: Step["flags"]) => ({ name: queue, type });
+
+function unreadable(problem: string): never {
+  throw new Error(problem);
+}
+
+const msOf = (word: string): number => readDuration(word) ?? unreadable(`${word} is no duration`);
+const numberOf = (word: string | undefined): number | undefined => (word === undefined ? undefined : Number(word));
+const patchOf = (yaml: string) => readManifest(`options: ${yaml}`, new Map()).options;
+const kindsOf = ({ changes }: ChangeResult): string => changes.map(({ kind }) => kind).join(", ") || "no change";
+
+/** `--token=read` sends what `read-token` saw. */
+const tokenOf = ({ flags: { token }, seen }: Step) => (token === "read" ? seen.conflictToken : token);
+
+const guardsOf = (step: Step): RoutingGuards => ({
+  conflictToken: tokenOf(step),
+  allowNoPollers: !!step.flags.allowNoPollers,
+  requireLivePollers: !!step.flags.requireLivePollers,
+  ignoreMissingTaskQueues: !!step.flags.ignoreMissingTaskQueues,
+});
+
+/** Makes a step that sends one command to `decide`, as `--by` (ops), with `--note`, and perhaps as a `--dryRun`. */
+const sends = (commandOf: (step: Step) => Command) => (step: Step) => {
+  const { by = "ops", note = "", dryRun } = step.flags;
+  const author = { identity: by, note, keyName: "" };
+  step.seen.result = step.deployment[dryRun ? "dryRun" : "change"](commandOf(step), author);
+  return kindsOf(step.seen.result);
+};
+
+/** `poll a b --as=IDENTITY --queue=q --backlog=a:5,b:0 --part=delayed --succeeded=9 --failed=1` */
+const reports =
+  (leaving: boolean) =>
+  ({ words, flags, deployment }: Step) => {
+    const { as, backlog, part = "ready", succeeded = 0, failed = 0 } = flags;
+    const queue = queueOf(flags);
+    const backlogs = backlog
+      ?.split(",")
+      .map((count) => count.split(":"))
+      .map(([lane, count]) => [buildOf(lane), { ...NO_BACKLOG, [part]: Number(count) }]);
+    const outcomes = { succeeded: Number(succeeded), failed: Number(failed) };
+    for (const word of words) {
+      const identity = as ?? `${word}@${queue.name}`;
+      deployment.report({ identity, queue, buildId: buildOf(word), leaving, backlogs, outcomes });
+    }
+  };
+
+const steers = (action) => sends((step) => ({ type: "steerRollout", action, guards: guardsOf(step) }));
+
+export const ACTIONS: Commands = {
+  poll: reports(false),
+  leave: reports(true),
+
+  /** Reviews run on time. */
+  wait: ({ words: [span], namespace }) => namespace.pass(msOf(span)),
+  /** Reviews run late, once the time has passed. */
+  skip({ words: [span], namespace }) {
+    namespace.now += msOf(span);
+  },
+  /** A review that nothing asked for. */
+  review: ({ deployment }) => kindsOf(deployment.review()),
+
+  /** `pins a 2`: the shards hold so many open executions of a build, and tell its deployment. */
+  pins({ words: [buildId, open], flags, deployment }) {
+    const pin = versionKey({ deploymentName: deployment.state.name, buildId });
+    const others = deployment.pins.filter((count) => count.pin !== pin);
+    deployment.pins = open === "0" ? others : [...others, { pin, queue: queueOf(flags), open: Number(open) }];
+    deployment.reviewIn(0);
+  },
+  permit({ words: [buildId], flags, deployment }) {
+    const result = deployment.change({ type: "permit", buildId, deliberate: !!flags.deliberate });
+    return [takesPins(deployment.state, buildId) ? "granted" : "denied", kindsOf(result)];
+  },
+
+  create: sends(() => ({ type: "createDeployment" })),
+  "create-version": sends(({ words: [buildId] }) => ({ type: "createVersion", buildId })),
+  "delete-version": sends(({ words: [buildId], flags }) => ({
+    type: "deleteVersion",
+    buildId,
+    skipDrainage: !!flags.skipDrainage,
+  })),
+  delete: sends(({ flags, namespace, deployment }) => ({
+    type: "deleteDeployment",
+    allVersions: !!flags.allVersions,
+    dependants: dependantsOf(namespace.ownership, deployment.state.name),
+  })),
+  /** `take-along OWNER...`: this deployment's part in the delete of those. */
+  "take-along": sends(({ words }) => ({ type: "takeAlong", owners: words })),
+  "finish-cascade": sends(({ words, flags: { kept } }) => ({
+    type: "finishCascade",
+    members: words,
+    kept: kept ? [kept] : [],
+  })),
+
+  current: sends((step) => ({ type: "setCurrent", buildId: buildOf(step.words[0]), guards: guardsOf(step) })),
+  /** `ramp b 25 --salt=s` */
+  ramp: sends((step) => ({
+    type: "setRamp",
+    ramp: { buildId: buildOf(step.words[0]), percentage: Number(step.words[1]), salt: step.flags.salt },
+    guards: guardsOf(step),
+  })),
+  rollback: sends((step) => ({ type: "rollback", toRevision: numberOf(step.flags.to), guards: guardsOf(step) })),
+  "read-token"({ deployment, seen }) {
+    seen.conflictToken = deployment.state.conflictToken;
+  },
+
+  /** `manager` alone clears the role. */
+  manager: sends((step) => ({ type: "setManager", manager: step.words[0] ?? "", conflictToken: tokenOf(step) })),
+  /** `metadata a key=JSON... --remove=key,key` */
+  metadata: sends(({ words: [buildId, ...entries], flags }) => ({
+    type: "updateMetadata",
+    buildId,
+    upsert: entries.map((entry) => entry.split("=")),
+    remove: flags.remove?.split(",") ?? [],
+  })),
+  /** `options {protect: true, unset: [deletedWith]} --of=BUILD` */
+  options: sends(({ words: [yaml], flags }) => ({
+    type: "setOptions",
+    buildId: flags.of ?? null,
+    patch: patchOf(yaml),
+  })),
+  "namespace-options"({ words: [yaml], namespace }) {
+    namespace.options = patchOptions(namespace.options, patchOf(yaml));
+    for (const deployment of namespace.existing) deployment.reviewIn(0);
+  },
+
+  /** `start-rollout b 10:1m,50:1m --unguarded --stuckSeconds=30 --salt=s` */
+  "start-rollout": sends((step) => {
+    const [buildId, steps] = step.words;
+    const { unguarded, stuckSeconds = DEFAULT_GUARD.stuckSeconds, salt } = step.flags;
+    const guard = unguarded ? null : { ...DEFAULT_GUARD, stuckSeconds: Number(stuckSeconds) };
+    const request = { buildId, steps: readSteps(steps, unreadable), guard, salt };
+    return { type: "startRollout", request, guards: guardsOf(step) };
+  }),
+  pause: steers("pause"),
+  resume: steers("resume"),
+  promote: steers("promote"),
+  abort: steers("abort"),
+
+  /** `apply {current: b}` takes one deployment of a manifest. `--asSaved` expects what `save-plan` saw. */
+  apply: sends(({ words: [yaml], flags, deployment, seen }) => {
+    const [spec] = readManifest(`deployments: {${deployment.state.name}: ${yaml}}`, new Map()).deployments;
+    return {
+      type: "apply",
+      wanted: desiredStateOf(spec),
+      allowNoPollers: !!flags.allowNoPollers,
+      releaseHold: !!flags.releaseHold,
+      deferSeconds: flags.deferralAllowed ? spec.deferSeconds : null,
+      awaits: flags.awaits ?? null,
+      expect: flags.asSaved && seen.fingerprint,
+    };
+  }),
+  "save-plan"({ seen }) {
+    seen.fingerprint = seen.result.applied.fingerprint;
+  },
+  "cancel-deferred": sends(() => ({ type: "cancelDeferred" })),
+};

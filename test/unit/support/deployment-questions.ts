@@ -1,0 +1,127 @@
+// The steps that only look.
+
+import { dependantsOf } from "../../../src/core/deployment/dependants.ts";
+import { hasQueue, optionsOf, requireVersion } from "../../../src/core/deployment/deployment.ts";
+import { statusOf } from "../../../src/core/deployment/status.ts";
+import { describeVersion } from "../../../src/core/deployment/version-description.ts";
+import { spellDuration } from "../../../src/core/duration.ts";
+import { coverageOf } from "../../../src/core/fleet/stranded.ts";
+import { totalsOf } from "../../../src/core/rollout/guard.ts";
+import { progressOf } from "../../../src/core/rollout/progress.ts";
+import { stepOf } from "../../../src/core/rollout/rollout.ts";
+import { explain, type PastDeployment } from "../../../src/core/routing/explain.ts";
+import { lanesOf } from "../../../src/core/routing/queue-lanes.ts";
+import { type Target, targetOf } from "../../../src/core/routing/routing.ts";
+import type { TaskQueue } from "../../../src/core/stored/values.ts";
+import { eventOfChange } from "../../../src/core/webhooks/events.ts";
+import { buildOf, queueOf } from "./deployment-actions.ts";
+import type { MemoryNamespace } from "./deployment-namespace.ts";
+import type { Commands, Step } from "./deployment-scenario.ts";
+
+const nameOf = (buildId: string | null | undefined): string => buildId ?? "unversioned";
+const versionOf = ({ version }: Target): string =>
+  version ? `${version.deploymentName}.${version.buildId}` : "unversioned";
+
+/** The fields at dotted paths. Only the last name of a path may be absent, so that a misspelt one is noticed. */
+const fieldsOf = (value: unknown, paths: string[]): unknown[] =>
+  paths.map((path) => path.split(".").reduce((parent, name) => parent[name], value));
+
+const described = ({ words: [buildId], deployment: { state, view, pins } }: Step) =>
+  describeVersion(state, requireVersion(state, buildId), view, pins);
+
+const progress = ({ deployment: { state, view } }: Step) => state.rollout && progressOf(state.rollout, view);
+
+/** The deployments as `explain` would find them in history. */
+export const pastOf = (namespace: MemoryNamespace, queue: TaskQueue): PastDeployment[] =>
+  namespace.existing
+    .map(({ state, history, orders }) => ({
+      deploymentName: state.name,
+      buildIds: [...state.versions.keys()].filter((buildId) => hasQueue(state.versions.get(buildId), queue)),
+      routedBy: history.findLast(({ before, after }) => before.routing.revision !== after.routing.revision),
+      ...orders,
+    }))
+    .filter(({ buildIds }) => buildIds.length > 0);
+
+export const QUESTIONS: Commands = {
+  /** Of the latest refusal. */
+  problem: ({ seen }) => seen.refusal.problem,
+  /** `result PATH...`: of the latest command. */
+  result: ({ words, seen }) => fieldsOf(seen.result, words),
+  /** `state PATH...` */
+  state: ({ words, deployment }) => fieldsOf(deployment.state, words),
+  /** `last KIND PATH...`: of the latest change of that kind. */
+  last: ({ words: [kind, ...paths], deployment }) =>
+    fieldsOf(
+      deployment.history.findLast((change) => change.kind === kind),
+      paths,
+    ),
+  /** `history PREFIX`: the kinds of change that start so, oldest first. */
+  history: ({ words: [prefix = ""], deployment }) =>
+    deployment.history.map(({ kind }) => kind).filter((kind) => kind.startsWith(prefix)),
+  /** `overview PATH...`: of the whole deployment's status. */
+  overview: ({ words, deployment: { state, view, pins } }) => fieldsOf(statusOf(state, view, pins), words),
+
+  /** "a b@25": the current build, and the ramp. */
+  routing({ deployment }) {
+    const { current, ramp } = deployment.state.routing;
+    return nameOf(current) + (ramp ? ` ${nameOf(ramp.buildId)}@${ramp.percentage}` : "");
+  },
+  /** `route QUEUE...`: where one task goes on each. */
+  route: ({ words, flags: { type }, namespace }) =>
+    words.map((queue) => {
+      const target = targetOf(namespace.table.routingOf(queueOf({ queue, type })), "x");
+      return `${versionOf(target)} ${target.reason}`;
+    }),
+  /** "d.a e.b@25": what a queue follows, across deployments. */
+  follows({ flags, namespace }) {
+    const { current, ramp } = namespace.table.routingOf(queueOf(flags));
+    return versionOf(current) + (ramp ? ` ${versionOf(ramp.target)}@${ramp.percentage}` : "");
+  },
+  explain: ({ words: [id], flags, namespace }) =>
+    explain(namespace.name, queueOf(flags), pastOf(namespace, queueOf(flags)), id).message,
+  lanes({ flags, namespace, deployment }) {
+    const queue = queueOf(flags);
+    return lanesOf(namespace.name, queue, namespace.table.routingOf(queue), [deployment.state], namespace.now).map(
+      ({ version, status, forward }) => `${nameOf(version?.buildId)} ${status}${forward ? " forward" : ""}`,
+    );
+  },
+
+  /** Newest first. */
+  versions: ({ deployment: { state, view, pins } }) =>
+    statusOf(state, view, pins).versions.map(({ version }) => `${version.buildId} ${version.status}`),
+  /** `version BUILD PATH...`: of its description. */
+  version: (step) => fieldsOf(described(step), step.words.slice(1)),
+  status: (step) => described(step).version.status,
+  blockers: (step) => described(step).blockers,
+  backlog: (step) => described(step).backlog,
+  pollers: (step) => described(step).pollers.map(({ identity }) => identity),
+  outcomes: ({ words: [build], deployment }) => totalsOf(deployment.view, buildOf(build)),
+  /** The lanes that may hold pins and have no live poller, and when the next one will have none. */
+  unserved({ namespace, deployment: { state, view } }) {
+    const { unserved, lapsesAt } = coverageOf(state, view);
+    const lanes = unserved.flatMap(({ buildId, queues }) => queues.map(({ name }) => `${buildId} on ${name}`));
+    return Number.isFinite(lapsesAt) ? [...lanes, `next in ${spellDuration(lapsesAt - namespace.now)}`] : lanes;
+  },
+
+  /** `option KEY --of=BUILD` */
+  option({ words: [key], flags, namespace, deployment }) {
+    const { value, from } = optionsOf(namespace.options, deployment.state, flags.of ?? null)[key];
+    return `${value} from ${from}`;
+  },
+  dependants: ({ namespace, deployment }) => dependantsOf(namespace.ownership, deployment.state.name).members,
+
+  /** "RUNNING, step 1, 40s left, 20 tasks". Steps count from 0. */
+  rollout(step) {
+    const { rollout, stepMsLeft, stepTasks } = progress(step);
+    if (rollout.ended) return rollout.state;
+    return [rollout.state, `step ${stepOf(rollout)}`, `${spellDuration(stepMsLeft)} left`, `${stepTasks} tasks`];
+  },
+  "waiting-for": (step) => progress(step).waitingFor,
+  evidence: (step) => progress(step).evidence.message,
+
+  /** `events PATH...`: of each event that history announces to webhooks. */
+  events: ({ words, namespace, deployment: { state, history } }) =>
+    history
+      .flatMap((change) => eventOfChange({ namespace: namespace.name, deploymentName: state.name }, change) ?? [])
+      .map((event) => fieldsOf(event, words)),
+};
