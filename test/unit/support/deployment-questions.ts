@@ -5,8 +5,8 @@ import { hasQueue, optionsOf, requireVersion } from "../../../src/core/deploymen
 import { statusOf } from "../../../src/core/deployment/status.ts";
 import { describeVersion } from "../../../src/core/deployment/version-description.ts";
 import { spellDuration } from "../../../src/core/duration.ts";
+import { outcomesOf } from "../../../src/core/fleet/fleet.ts";
 import { coverageOf } from "../../../src/core/fleet/stranded.ts";
-import { totalsOf } from "../../../src/core/rollout/guard.ts";
 import { progressOf } from "../../../src/core/rollout/progress.ts";
 import { stepOf } from "../../../src/core/rollout/rollout.ts";
 import { explain, type PastDeployment } from "../../../src/core/routing/explain.ts";
@@ -95,7 +95,7 @@ export const QUESTIONS: Commands = {
   blockers: (step) => described(step).blockers,
   backlog: (step) => described(step).backlog,
   pollers: (step) => described(step).pollers.map(({ identity }) => identity),
-  outcomes: ({ words: [build], deployment }) => totalsOf(deployment.view, buildOf(build)),
+  outcomes: ({ words: [build], deployment }) => outcomesOf(deployment.view.lanesOf(buildOf(build))),
   /** The lanes that may hold pins and have no live poller, and when the next one will have none. */
   unserved({ namespace, deployment: { state, view } }) {
     const { unserved, lapsesAt } = coverageOf(state, view);
