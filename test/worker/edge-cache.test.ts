@@ -1,9 +1,12 @@
 import { abortAllDurableObjects, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
-import { afterEach, expect, test, vi } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { EdgeCache } from "../../src/store/edge-cache.ts";
+import { copyDeployment } from "../support/copies.ts";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
 import { expectLogged } from "./support/logged.ts";
+import { numbered } from "./support/orders.ts";
 import { stage } from "./support/stage.ts";
 
 afterEach(() => {
@@ -220,4 +223,42 @@ test("a backlog that is reported while D1 fails reopens a drained build before a
   await runInDurableObject(s.object(), (_, { storage }) => storage.deleteAlarm());
   objectCalls.around = passThrough;
   expect(await s.status("a")).toBe("DRAINING");
+});
+
+describe("the cache's budget", () => {
+  /** A deployment of 1,000 queues counts for 0.9 MB, so a namespace of five takes over a third of the 12 MB. */
+  async function namespaceOf(deployments) {
+    const s = stage();
+    await s.poll("a");
+    await s.setCurrent("a");
+    await copyDeployment(env.DB, s.namespace, "d", deployments - 1);
+    const queues = numbered(1000).map((name) => ({ name, type: "workflow", inCurrent: true, inRamping: false }));
+    await env.DB.prepare("UPDATE deployments SET queues = ? WHERE namespace = ?")
+      .bind(JSON.stringify(queues), s.namespace)
+      .run();
+    return s.namespace;
+  }
+
+  function newCache() {
+    stopTime();
+    const cache = new EdgeCache({ ...clock, within: (_ms, work) => work });
+    return {
+      use: (namespace) => cache.table({ binding: env.DB, keepAlive() {} }, namespace),
+      holds: (namespace) => cache.warmTable(namespace) !== undefined,
+    };
+  }
+
+  test("over it, the table that was used longest ago goes", async () => {
+    const [first, second, third] = [await namespaceOf(5), await namespaceOf(5), await namespaceOf(5)];
+    const { use, holds } = newCache();
+    for (const namespace of [first, second, first, third]) await use(namespace);
+    expect([first, second, third].map(holds)).toEqual([true, false, true]);
+  });
+
+  test("one table that is larger than all of it is still kept, alone", async () => {
+    const [small, huge] = [await namespaceOf(1), await namespaceOf(15)];
+    const { use, holds } = newCache();
+    for (const namespace of [small, huge]) await use(namespace);
+    expect([small, huge].map(holds)).toEqual([false, true]);
+  });
 });
