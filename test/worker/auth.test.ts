@@ -13,54 +13,44 @@ const operations = Object.entries(document.paths)
   .flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, spec]) => ({ ...spec, method: method.toUpperCase(), path })),
   );
-const byId = (id) => operations.find(({ operationId }) => operationId === id);
-
-/** The role that an operation should need, worked out without looking at what it declares. */
-function expectedRole({ method, path }) {
-  if (path.startsWith(KEYS) || /^\/api\/v1\/(webhooks|backup)/.test(path)) return "admin";
-  if (method === "GET" || /\/task-queues\/\{queue\}\/route(-batch)?$|\/plan$/.test(path)) return "reader";
-  return /\/(poll|leave)$|\/executions\/(?!move$)/.test(path) ? "worker" : "deployer";
-}
 
 const newKey = (role, namespace) => stage().ok("POST", KEYS, { name: `${role}-key`, role, namespace });
 const changeCount = () => env.DB.prepare("SELECT count(*) AS n FROM changes").first("n");
 
-describe.each(operations.map((operation) => [operation.operationId, operation]))("%s", (_, operation) => {
-  const { method, path, "x-role": role } = operation;
-  const namespace = `home-${operation.operationId}`;
-  const url = path.replace("{namespace}", namespace).replace(/\{\w+\}/g, "x");
-  const call = (edge, token) =>
-    edge.api(
-      method,
-      method === "GET" ? `${url}?taskId=1${path === "/metrics" ? `&namespace=${namespace}` : ""}` : url,
-      undefined,
-      token,
-    );
+const revoked = await newKey("admin");
+await stage().ok("DELETE", `${KEYS}/${revoked.id}`);
+const invalid = ["", "wrong", `${env.RAMPLINE_TOKEN}x`, env.RAMPLINE_TOKEN.slice(0, -1), "rl_0", revoked.token];
+const serverKeys = await Promise.all(ROLES.map((role) => newKey(role)));
 
-  test("declares the role that its kind of route needs", () => {
-    expect(role).toBe(expectedRole(operation));
-    expect(operation.security).toEqual([{ bearer: [] }]);
-  });
+const homeOf = ({ operationId }) => `home-${operationId}`;
 
-  test("refuses all but a strong enough key for its namespace, on a cold edge and a warm one", async () => {
+function call(edge, operation, token) {
+  const { method, path } = operation;
+  const url = path.replace("{namespace}", homeOf(operation)).replace(/\{\w+\}/g, "x");
+  const query = `?taskId=1${path === "/metrics" ? `&namespace=${homeOf(operation)}` : ""}`;
+  return edge.api(method, method === "GET" ? url + query : url, undefined, token);
+}
+
+test.for(operations)(
+  "$operationId refuses all but a strong enough key for its namespace, on a cold edge and a warm one",
+  async (operation) => {
+    const { path, "x-role": role } = operation;
+    const namespace = homeOf(operation);
     const inNamespace = path.includes("{namespace}") || path === "/metrics";
-    const revoked = await newKey("admin");
-    await stage().ok("DELETE", `${KEYS}/${revoked.id}`);
-    const invalid = ["", "wrong", `${env.RAMPLINE_TOKEN}x`, env.RAMPLINE_TOKEN.slice(0, -1), "rl_0", revoked.token];
-    const denied = [await newKey("admin", inNamespace ? `${namespace}2` : namespace)];
-    for (const weaker of ROLES.slice(0, ROLES.indexOf(role))) denied.push(await newKey(weaker));
+    const elsewhere = await newKey("admin", inNamespace ? `${namespace}2` : namespace);
+    const denied = [elsewhere, ...serverKeys.slice(0, ROLES.indexOf(role))];
     const allowed = await newKey(role, inNamespace ? namespace : undefined);
 
     const edge = stage({ namespace });
     async function expectRefusals() {
       const before = await changeCount();
       for (const token of invalid) {
-        const { status, body, headers } = await call(edge, token);
+        const { status, body, headers } = await call(edge, operation, token);
         expect([status, body.code, body.reason]).toEqual([401, 16, "UNAUTHENTICATED"]);
         expect(headers.get("www-authenticate")).toBe("Bearer");
       }
       for (const { token, name } of denied) {
-        const { status, body } = await call(edge, token);
+        const { status, body } = await call(edge, operation, token);
         expect([status, body.code, body.reason]).toEqual([403, 7, "PERMISSION_DENIED"]);
         expect(body.message).toContain(name);
       }
@@ -68,19 +58,21 @@ describe.each(operations.map((operation) => [operation.operationId, operation]))
     }
     await expectRefusals();
     // The request is empty, so it may be refused for that, but not for its key.
-    expect([200, 400, 404]).toContain((await call(edge, allowed.token)).status);
+    expect([200, 400, 404]).toContain((await call(edge, operation, allowed.token)).status);
     await expectRefusals();
-  });
+  },
+);
 
-  test("refuses everyone while no admin token is configured", async () => {
-    const { token: key } = await newKey("admin");
-    for (const RAMPLINE_TOKEN of [undefined, "", " \n"]) {
-      const edge = stage({ bindings: { RAMPLINE_TOKEN } });
-      for (const token of ["", " ", "undefined", env.RAMPLINE_TOKEN, key]) {
-        expect((await call(edge, token)).status, JSON.stringify([RAMPLINE_TOKEN, token])).toBe(401);
+test("every operation refuses everyone while no admin token is configured", async () => {
+  for (const RAMPLINE_TOKEN of [undefined, "", " \n"]) {
+    const edge = stage({ bindings: { RAMPLINE_TOKEN } });
+    for (const operation of operations) {
+      for (const token of ["", " ", "undefined", env.RAMPLINE_TOKEN, serverKeys.at(-1).token]) {
+        const { status } = await call(edge, operation, token);
+        expect(status, JSON.stringify([operation.operationId, RAMPLINE_TOKEN, token])).toBe(401);
       }
     }
-  });
+  }
 });
 
 test("the health check needs no token, but an unknown API route does", async () => {
@@ -123,45 +115,5 @@ describe("keys", () => {
     await s.ok("DELETE", `${KEYS}/${id}`);
     expect((await s.ok("GET", KEYS)).keys.map((key) => key.id)).not.toContain(id);
     expect((await s.api("DELETE", `${KEYS}/${id}0`)).body.reason).toBe("KEY_NOT_FOUND");
-  });
-});
-
-describe("the OpenAPI document", () => {
-  const bodyOf = (operation) => operation.requestBody?.content["application/json"].schema;
-
-  test("names each operation once, with its path parameters and typed fields", () => {
-    expect(new Set(operations.map(({ operationId }) => operationId)).size).toBe(operations.length);
-    for (const operation of operations) {
-      const { operationId, path, parameters } = operation;
-      const inPath = parameters.filter((one) => one.in === "path" && one.required).map(({ name }) => `{${name}}`);
-      expect(inPath, operationId).toEqual(path.match(/\{\w+\}/g) ?? []);
-      const fields = parameters.map(({ name, schema }) => [name, schema]);
-      for (const [name, schema] of [...fields, ...Object.entries(bodyOf(operation)?.properties ?? {})]) {
-        expect(schema.type ?? schema.anyOf ?? schema.oneOf, `${operationId} ${name}`).toBeDefined();
-      }
-    }
-  });
-
-  test.each([
-    ["routeByPost", ["taskId"]],
-    ["routeBatch", ["taskIds"]],
-    ["poll", undefined],
-    ["setRampingVersion", undefined],
-    ["createVersion", ["deploymentVersion"]],
-    ["setManager", ["identity"]],
-    ["createKey", ["name", "role"]],
-  ])("says what %s requires", (id, required) => {
-    expect(bodyOf(byId(id)).required).toEqual(required);
-    expect(bodyOf(byId(id)).additionalProperties).toBe(false);
-    expect(byId(id).requestBody.required ?? false).toBe(required !== undefined);
-  });
-
-  test("gives types and ranges", () => {
-    const query = byId("route").parameters.filter((one) => one.in === "query" && one.required);
-    expect(query.map(({ name }) => name)).toEqual(["taskId"]);
-    expect(bodyOf(byId("setRampingVersion")).properties.percentage).toMatchObject({ type: "number", maximum: 100 });
-    expect(bodyOf(byId("routeBatch")).properties.taskIds).toMatchObject({ type: "array", maxItems: 10_000 });
-    expect(bodyOf(byId("createKey")).properties.role.enum).toEqual(ROLES);
-    expect(document.components.schemas.Error.required).toEqual(["code", "message", "reason"]);
   });
 });

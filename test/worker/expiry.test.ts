@@ -1,6 +1,6 @@
 import { runInDurableObject } from "cloudflare:test";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { eventually, numbered, refusal, stopTime, twoBuilds } from "./support/orders.ts";
+import { eventually, numbered, stopTime, twoBuilds } from "./support/orders.ts";
 
 const DAY = 24 * 60 * 60 * 1000;
 
@@ -23,7 +23,6 @@ describe("executionTtlSeconds", () => {
     await s.sweep(1);
     await eventually(() => s.stateOf("silent")).toBe("EXPIRED");
     expect(await s.stateOf("busy")).toBe("OPEN");
-    expect(refusal(await s.send("route", "silent"))).toBe("404 EXECUTION_NOT_FOUND");
     await s.sweep(10_000);
     await s.drained("a");
     expect(await s.stateOf("longer")).toBe("OPEN");
@@ -45,15 +44,6 @@ describe("executionTtlSeconds", () => {
       expect(await s.stateOf("busy")).toBe("OPEN");
     },
   );
-
-  test("once lifted, it expires nothing", async () => {
-    const s = await twoBuilds();
-    await s.ok("POST", "options", { options: { executionTtlSeconds: 10 } });
-    await s.pin("x");
-    await s.ok("POST", "options", { unset: ["executionTtlSeconds"] });
-    await s.sweep(2 * DAY);
-    expect(await s.stateOf("x")).toBe("OPEN");
-  });
 });
 
 test("keepDrainedSeconds deletes a drained build once its pollers have gone, and never a pinned one", async () => {

@@ -45,7 +45,7 @@ async function expectRefused(s, request, status, reason, named) {
   const answer = await s.api(...request);
   expect({ status: answer.status, ...answer.body }).toEqual({
     status,
-    code: { 400: 3, 404: 5, 405: 12, 413: 8, 429: 8 }[status],
+    code: { 400: 3, 413: 8, 429: 8 }[status],
     reason,
     message: expect.stringContaining(named),
     problem: expect.any(String),
@@ -178,85 +178,18 @@ describe("count limits", () => {
   });
 });
 
-describe("a malformed request is refused by name and changes nothing", () => {
-  const ramp = (fields) => ["POST", RAMP, { buildId: "b", percentage: 5, requestId: "r", ...fields }];
-  const poll = (fields) => ["POST", POLL, polling({ backlogs: { a: 3 }, ...fields }, "a")];
-  const cases = {
-    MALFORMED_REQUEST: [
-      ["cut-off JSON", ["POST", RAMP, '{"buildId":"b"'], "not JSON"],
-      ["a form", ["POST", RAMP, "buildId=b"], "not JSON"],
-      ["two objects", ["POST", RAMP, "{}{}"], "not JSON"],
-      ["a bare NaN", ["POST", RAMP, '{"percentage":NaN}'], "not JSON"],
-      ["an array", ["POST", RAMP, "[]"], "not a JSON object"],
-      ["null", ["POST", RAMP, "null"], "not a JSON object"],
-      ["Latin-1", ["POST", ROUTE, Uint8Array.from('{"taskId":"é"}', (one) => one.charCodeAt(0))], "UTF-8"],
-      ["100,000 levels", ["POST", RAMP, `{"note":${"[".repeat(1e5)}${"]".repeat(1e5)}}`], "32"],
-      ["a bad escape in a path", ["POST", "worker-deployments/%zz"], "%zz"],
-      ["a surrogate in a path", ["POST", "worker-deployments/%ED%A0%80"], "UTF-8"],
-      ["bad bytes in a query", ["GET", `${ROUTE}?taskId=%FF`], "%FF"],
-    ],
-    UNKNOWN_FIELD: [
-      ["a misspelt field", ramp({ percent: 5 }), "percent"],
-      ["a misspelt inner field", poll({ outcomes: { failures: 1 } }), "outcomes.failures"],
-      ["a misspelt count", poll({ backlogs: { a: { waiting: 1 } } }), "backlogs.a.waiting"],
-      ["an unknown option", ["POST", "options", { options: { colour: 1 } }], "colour"],
-      ["__proto__", ["POST", RAMP, '{"__proto__":{"buildId":"b"}}'], "__proto__"],
-      ["constructor", ramp({ constructor: 1 }), "constructor"],
-    ],
-    INVALID_ARGUMENT: [
-      ["no task id", ["GET", ROUTE], "taskId is required"],
-      ["an empty task id", ["GET", `${ROUTE}?taskId=`], "taskId is empty"],
-      ["two task ids", ["GET", `${ROUTE}?taskId=1&taskId=2`], "taskId is given twice"],
-      ...[1.5, 2 ** 53, true, {}, ["x"], "\ud800"].map((taskId) => [
-        `the task id ${JSON.stringify(taskId)}`,
-        ["POST", ROUTE, { taskId }],
-        "taskId",
-      ]),
-      ["a batch that is no list", ["POST", BATCH, { taskIds: "x" }], "taskIds must be an array"],
-      ["a null in a batch", ["POST", BATCH, { taskIds: ["x", null] }], "taskIds[1]"],
-      ["an unknown queue type", ["GET", `${ROUTE}?taskId=1&taskQueueType=cron`], "taskQueueType"],
-      ...[-1, 100.5, "NaN", "Infinity", "", "5%", "0x10", true, [5]].map((percentage) => [
-        `the percentage ${JSON.stringify(percentage)}`,
-        ramp({ percentage }),
-        "percentage",
-      ]),
-      ["a build id that is a number", ramp({ buildId: 1.1 }), "buildId must be a string"],
-      ["both spellings", ramp({ build_id: "a" }), "build_id"],
-      ["a flag that is text", ramp({ dryRun: "yes" }), "dryRun"],
-      ["a flag in the query that is text", ["POST", `${CURRENT}?dryRun=yes`, { buildId: "b" }], "dryRun"],
-      ["a conflict token that is not base64", ramp({ conflictToken: "!" }), "conflictToken"],
-      ["a version with no separator", ramp({ version: "b" }), "separator"],
-      ["another deployment's version", ramp({ version: "e.b" }), "another deployment"],
-      ["a lone surrogate in a note", ramp({ note: "\udc00" }), "note"],
-      ...["", ".", "..", "\ud800", "__proto__"].flatMap((name) => [
-        [`the build id ${JSON.stringify(name)}`, ["POST", POLL, polling({}, name)], "buildId"],
-        [`the deployment ${JSON.stringify(name)}`, ["POST", POLL, polling({}, "c", name)], "deploymentName"],
-      ]),
-      ["a dot in a deployment name", ["POST", "worker-deployments/a.b"], '"."'],
-      ...[-1, 1.5, null, "many", []].map((a) => [
-        `the backlog ${JSON.stringify(a)}`,
-        poll({ backlogs: { b: 1, a } }),
-        "backlogs.a",
-      ]),
-      ["backlogs as a list", poll({ backlogs: [1] }), "backlogs must be an object"],
-      ["outcomes with no identity", poll({ identity: "", outcomes: { failed: 1 } }), "identity"],
-      ["a bad page token", ["GET", "worker-deployments?nextPageToken=abc"], "nextPageToken"],
-      ["a bad page size", ["GET", "worker-deployments?pageSize=ten"], "pageSize"],
-      ["a time to live of 0", ["POST", "options", { options: { pollerTtlSeconds: 0 } }], "pollerTtlSeconds"],
-      ["no options", ["POST", "options", {}], "nothing to change"],
-      ["no metadata", ["POST", METADATA, {}], "nothing to update"],
-      ["an unknown role", ["POST", "/api/v1/keys", { name: "k", role: "root" }], "role"],
-    ],
-  };
-  for (const [reason, rows] of Object.entries(cases)) {
-    test.each(rows)("%s", async (_, request, named) => expectRefused(await fleet(), request, 400, reason, named));
+// The cases that do not depend on workerd's decoders or its stack are in test/unit/contract/malformed.test.ts.
+test("what cannot be decoded is refused by name and changes nothing", async () => {
+  const s = await fleet();
+  for (const [request, named] of [
+    [["POST", ROUTE, Uint8Array.from('{"taskId":"é"}', (one) => one.charCodeAt(0))], "UTF-8"],
+    [["POST", RAMP, `{"note":${"[".repeat(1e5)}${"]".repeat(1e5)}}`], "32"],
+    [["POST", "worker-deployments/%zz"], "%zz"],
+    [["POST", "worker-deployments/%ED%A0%80"], "UTF-8"],
+    [["GET", `${ROUTE}?taskId=%FF`], "%FF"],
+  ]) {
+    await expectRefused(s, request, 400, "MALFORMED_REQUEST", named);
   }
-
-  test("an unknown route or method", async () => {
-    const s = await fleet();
-    await expectRefused(s, ["GET", "worker-deployment-versions/d/feature/x"], 404, "ROUTE_NOT_FOUND", "%2F");
-    await expectRefused(s, ["PUT", RAMP, {}], 405, "METHOD_NOT_ALLOWED", "POST");
-  });
 });
 
 describe("odd text stays as it was sent", () => {
@@ -333,7 +266,7 @@ describe("a body reads the same however it was saved", () => {
     ["UTF-16BE", utf16le(`\ufeff${text}`).map((_, at, bytes) => bytes[at ^ 1])],
     ["snake_case", text.replace("taskId", "task_id")],
   ])("%s", async (_, body) => {
-    const s = await fleet();
+    const s = stage();
     expect(await s.ok("POST", ROUTE, body)).toEqual(await s.route("commande-é-🚀"));
   });
 });

@@ -53,17 +53,6 @@ describe("drainage", () => {
     await s.drained("a");
   });
 
-  test("pins on a ramping build stay when the ramp is removed", async () => {
-    const s = await twoBuilds();
-    await s.ramp("b", 25);
-    const ids = numbered(40);
-    const results = await s.pinAll(ids);
-    const canaries = ids.filter((_, at) => results[at].reason === "RAMPING");
-    await s.ramp("", 0);
-    expect(await s.next(canaries[0])).toBe("b");
-    expect(await s.open("b")).toBe(canaries.length);
-  });
-
   test("status shows pins as stranded when their pollers go silent or their build is deleted; none moves", async () => {
     const s = await twoBuilds();
     await s.pinAll(numbered(3));

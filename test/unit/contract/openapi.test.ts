@@ -1,0 +1,67 @@
+import { describe, expect, test } from "vitest";
+import { answerWithoutStorage } from "./edge-without-storage.ts";
+
+const ROLES = ["reader", "worker", "deployer", "admin"];
+const KEYS = "/api/v1/keys";
+const OPEN = ["/", "/healthz", "/openapi.json"];
+
+const document = (await answerWithoutStorage("GET", "/openapi.json")).body;
+const operations = Object.entries(document.paths)
+  .filter(([path]) => !OPEN.includes(path))
+  .flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, spec]) => ({ ...spec, method: method.toUpperCase(), path })),
+  );
+const byId = (id) => operations.find(({ operationId }) => operationId === id);
+
+/** The role that an operation should need, worked out without looking at what it declares. */
+function expectedRole({ method, path }) {
+  if (path.startsWith(KEYS) || /^\/api\/v1\/(webhooks|backup)/.test(path)) return "admin";
+  if (method === "GET" || /\/task-queues\/\{queue\}\/route(-batch)?$|\/plan$/.test(path)) return "reader";
+  return /\/(poll|leave)$|\/executions\/(?!move$)/.test(path) ? "worker" : "deployer";
+}
+
+test("each operation declares the role that its kind of route needs", () => {
+  expect(operations.map((one) => [one.operationId, one["x-role"], one.security])).toEqual(
+    operations.map((one) => [one.operationId, expectedRole(one), [{ bearer: [] }]]),
+  );
+});
+
+describe("the OpenAPI document", () => {
+  const bodyOf = (operation) => operation.requestBody?.content["application/json"].schema;
+
+  test("names each operation once, with its path parameters and typed fields", () => {
+    expect(new Set(operations.map(({ operationId }) => operationId)).size).toBe(operations.length);
+    for (const operation of operations) {
+      const { operationId, path, parameters } = operation;
+      const inPath = parameters.filter((one) => one.in === "path" && one.required).map(({ name }) => `{${name}}`);
+      expect(inPath, operationId).toEqual(path.match(/\{\w+\}/g) ?? []);
+      const fields = parameters.map(({ name, schema }) => [name, schema]);
+      for (const [name, schema] of [...fields, ...Object.entries(bodyOf(operation)?.properties ?? {})]) {
+        expect(schema.type ?? schema.anyOf ?? schema.oneOf, `${operationId} ${name}`).toBeDefined();
+      }
+    }
+  });
+
+  test.each([
+    ["routeByPost", ["taskId"]],
+    ["routeBatch", ["taskIds"]],
+    ["poll", undefined],
+    ["setRampingVersion", undefined],
+    ["createVersion", ["deploymentVersion"]],
+    ["setManager", ["identity"]],
+    ["createKey", ["name", "role"]],
+  ])("says what %s requires", (id, required) => {
+    expect(bodyOf(byId(id)).required).toEqual(required);
+    expect(bodyOf(byId(id)).additionalProperties).toBe(false);
+    expect(byId(id).requestBody.required ?? false).toBe(required !== undefined);
+  });
+
+  test("gives types and ranges", () => {
+    const query = byId("route").parameters.filter((one) => one.in === "query" && one.required);
+    expect(query.map(({ name }) => name)).toEqual(["taskId"]);
+    expect(bodyOf(byId("setRampingVersion")).properties.percentage).toMatchObject({ type: "number", maximum: 100 });
+    expect(bodyOf(byId("routeBatch")).properties.taskIds).toMatchObject({ type: "array", maxItems: 10_000 });
+    expect(bodyOf(byId("createKey")).properties.role.enum).toEqual(ROLES);
+    expect(document.components.schemas.Error.required).toEqual(["code", "message", "reason"]);
+  });
+});
