@@ -2,7 +2,7 @@ import { decide } from "../../../src/core/changes/decide.ts";
 import { absentDeployment } from "../../../src/core/deployment/deployment.ts";
 import { serverAuthor } from "../../../src/core/deployment/history.ts";
 import { touched } from "../../../src/core/executions/expiry.ts";
-import { checkOwner, ownerGivenBy, ownerOf } from "../../../src/core/executions/owners.ts";
+import { checkOwner, inheritsOwnerAgain, ownerGivenBy, ownerOf } from "../../../src/core/executions/owners.ts";
 import { step } from "../../../src/core/executions/step.ts";
 import { EMPTY_FLEET } from "../../../src/core/fleet/fleet.ts";
 import { refusedBy } from "../../../src/core/refusal.ts";
@@ -49,7 +49,7 @@ export class ExecutionNamespace {
   run(id, sent) {
     const open = this.open();
     const command = { ...sent, parent: open.get(sent.parentId) };
-    const owner = ownerGivenBy(command, open.get(id));
+    const owner = ownerGivenBy(command, inheritsOwnerAgain(command) ? open.get(id) : undefined);
     const tie = owner === null ? undefined : this.#tie(id, owner);
     const decision = step(this, id, this.executions.get(id), { ...command, tie });
     this.executions.set(id, touched(decision.execution, this.now));
