@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { targetOf } from "../../../src/core/routing/routing.ts";
 import { movedPercentage } from "../../../src/core/routing/split.ts";
@@ -131,6 +132,36 @@ describe("a manifest with steps", () => {
       result applied.drift                  -> none
     `,
   });
+});
+
+test("whatever was done by hand, an apply ends where the manifest says or says why not, and a second does nothing", () => {
+  const manifest = fc
+    .record({
+      builds: fc.shuffledSubarray(["a", "b", "c", "late"], { minLength: 1, maxLength: 2 }),
+      percentage: fc.constantFrom(0, 0.5, 25, 100),
+      salt: fc.constantFrom(undefined, "x"),
+      options: fc.constantFrom({}, { protect: true }, { unset: ["protect"] }, { keepDrainedSeconds: null }),
+    })
+    .map(({ builds: [current, build], percentage, salt, options }) => ({
+      yaml: JSON.stringify({ current, ramp: build && { build, percentage, salt }, options }),
+      routing: { current, ramp: build ? { buildId: build, percentage } : null },
+    }));
+  const rounds = fc.array(fc.tuple(fc.constantFrom("rollback", "current c", ""), manifest), { minLength: 3 });
+  const outcomes = new Set();
+  const holds = fc.property(rounds, (rounds) => {
+    const namespace = play(ON_A);
+    const deployment = namespace.deployment("d");
+    const seen = {};
+    for (const [byHand, { yaml, routing }] of rounds) {
+      const before = play(byHand, namespace).deployment("d").state.routing;
+      play(`apply ${yaml} --deferralAllowed \n apply ${yaml} --deferralAllowed -> no change`, namespace, seen);
+      const { held, deferred } = seen.result.applied;
+      expect(deployment.state.routing).toMatchObject(held || deferred ? before : routing);
+      outcomes.add(held ? "held" : deferred ? "deferred" : "applied");
+    }
+  });
+  fc.assert(holds, { seed: 5, numRuns: 20 });
+  expect(outcomes).toEqual(new Set(["applied", "deferred", "held"]));
 });
 
 test("movedPercentage agrees with the ids that are really routed", () => {

@@ -202,11 +202,13 @@ describe("explain", () => {
     "a ramp to the unversioned workers is put down to the deployment that set it": `
       poll a b
       current a
-      ramp b [5..9]
+      ramp b [5..6]
+      rollback
       poll a --in=e
       current a --in=e
-      ramp unversioned 100 --in=e
-      explain x   -> ... the unversioned workers: ... within the 100% ramp. Routing was set in change 4 of "e" by "ops".
+      # Both deployments end at revision 4, so the revision alone cannot tell them apart.
+      ramp unversioned [98..100] --in=e
+      explain x   -> ... the unversioned workers: ... within the 100% ramp. Routing was set in change 6 of "e" by "ops".
     `,
   });
 

@@ -98,8 +98,7 @@ function playLine(line: string, namespace: MemoryNamespace, seen: Step["seen"]):
 }
 
 /** Plays a script, and returns the namespace as it left it. */
-export function play(script: string, namespace = new MemoryNamespace()): MemoryNamespace {
-  const seen = {};
+export function play(script: string, namespace = new MemoryNamespace(), seen: Step["seen"] = {}): MemoryNamespace {
   const lines = script.split("\n").map((line) => line.trim());
   for (const [at, line] of lines.filter((line) => line !== "" && !line.startsWith("#")).entries()) {
     try {
