@@ -43,48 +43,20 @@ describe("history", () => {
 });
 
 describe("rollback", () => {
-  test("it removes a ramp, and a dry run or a repeat changes nothing", async () => {
+  test("it reads its fields, and finds in history what to go back to", async () => {
     const s = await twoBuilds();
-    await s.ramp("b", 50);
-    const after = { current: "a", ramp: null, revisionNumber: "3" };
-    expect(await rollback(s, { dryRun: true })).toMatchObject({ after });
-    expect(await rollback(s, { note: "errors" })).toMatchObject({ changed: true, after });
-    expect(await rollback(s, { identity: "other" })).toMatchObject({ changed: false, after });
-    expect((await history(s)).filter(({ kind }) => kind === "ROLLBACK")).toMatchObject([{ note: "errors" }]);
-  });
-
-  test("after a promotion in steps, one change gives the old build everything, for good", async () => {
-    const s = await twoBuilds();
-    for (const percentage of [5, 50, 100]) await s.ramp("b", percentage);
-    await s.setCurrent("b");
-    const after = { current: "a", ramp: null, revisionNumber: "6" };
-    expect(await rollback(s)).toMatchObject({ changed: true, before: { current: "b", revisionNumber: "5" }, after });
-    await s.pass(24 * 60 * 60 * 1000);
-    expect(await rollback(s)).toMatchObject({ changed: false, after });
-    expect((await s.route("x")).deploymentVersion.buildId).toBe("a");
-  });
-
-  test("toRevision restores a ramp with its salt, or names what is missing", async () => {
-    const s = await twoBuilds();
-    const refused = (fields) => s.api("POST", `${D}/rollback`, fields);
+    const refused = async (fields) => refusal(await s.api("POST", `${D}/rollback`, fields));
     await s.ramp("b", 20, { salt: "s" });
     await s.setCurrent("b");
-    const after = { current: "a", ramp: { buildId: "b", percentage: 20, salt: "s" }, revisionNumber: "4" };
-    expect(await rollback(s, { toRevision: 2 })).toMatchObject({ changed: true, after });
-    expect(await rollback(s, { toRevision: "2" })).toMatchObject({ changed: false, after });
-    expect((await refused({ toRevision: 9 })).body.reason).toBe("REVISION_NOT_FOUND");
-
-    await s.setCurrent("b");
     await s.leave("a");
-    expect(refusal(await refused({ requireLivePollers: true }))).toBe("400 NO_POLLERS");
-    await s.ok("DELETE", "worker-deployment-versions/d/a?skipDrainage=true");
-    for (const fields of [{}, { toRevision: 1 }]) {
-      expect((await refused(fields)).body).toMatchObject({
-        reason: "VERSION_GONE",
-        message: expect.stringContaining(`"a"`),
-      });
-    }
-    expect((await history(s))[0].kind).toBe("DELETE_VERSION");
+    expect(await rollback(s, { dryRun: true })).toMatchObject({ after: { current: "a", ramp: null } });
+    expect(await refused({ requireLivePollers: true })).toBe("400 NO_POLLERS");
+    expect(await refused({ toRevision: 9 })).toBe("404 REVISION_NOT_FOUND");
+    const before = { current: "b", revisionNumber: "3" };
+    const after = { current: "a", ramp: { buildId: "b", percentage: 20, salt: "s" }, revisionNumber: "4" };
+    expect(await rollback(s, { toRevision: 2, note: "errors" })).toMatchObject({ changed: true, before, after });
+    expect(await rollback(s, { toRevision: "2" })).toMatchObject({ changed: false, after });
+    expect((await history(s)).filter(({ kind }) => kind === "ROLLBACK")).toMatchObject([{ note: "errors" }]);
   });
 
   test("a deployment made anew keeps its history, but cannot go back into it", async () => {
@@ -94,7 +66,6 @@ describe("rollback", () => {
     await s.ok("DELETE", "worker-deployments/boss");
     expect((await history(s))[0].kind).toBe("DELETE_DEPLOYMENT");
     await s.poll("a");
-    expect((await s.api("POST", `${D}/rollback`, {})).body.reason).toBe("NOTHING_TO_ROLL_BACK");
     expect((await s.api("POST", `${D}/rollback`, { toRevision: 1 })).body.reason).toBe("REVISION_NOT_FOUND");
   });
 });
@@ -105,22 +76,12 @@ describe("explain", () => {
     const before = new Date(clock.now()).toISOString();
     clock.advance(10);
     await s.ramp("b", 100, { identity: "ana" });
-    expect(await explain(s, "x")).toMatchObject({ reason: "RAMPING", change: { kind: "SET_RAMP", identity: "ana" } });
+    const change = { kind: "SET_RAMP", identity: "ana" };
+    expect(await explain(s, "x")).toMatchObject({ reason: "RAMPING", deploymentName: "d", change });
     expect(await explain(s, "x", before)).toMatchObject({ reason: "CURRENT", change: { kind: "SET_CURRENT" } });
     for (const at of ["2026-01-31T03:00:00", "1769828400", "yesterday"]) {
       expect(refusal(await s.api("GET", `task-queues/q/explain?taskId=x&at=${at}`))).toBe("400 INVALID_ARGUMENT");
     }
-  });
-
-  test("a ramp to the unversioned workers is put down to the deployment that set it", async () => {
-    const s = await twoBuilds();
-    await s.ramp("b", 5);
-    await s.ramp("b", 6);
-    await s.ok("POST", `${D}/rollback`, {});
-    await s.poll("a", { deployment: "e" });
-    await s.setCurrent("a", { deployment: "e" });
-    for (const percentage of [1, 2, 100]) await s.ramp("", percentage, { deployment: "e" });
-    expect(await explain(s, "x")).toMatchObject({ deploymentVersion: null, revisionNumber: "4", deploymentName: "e" });
   });
 
   test.each([1, 12])("at any past time it agrees with the routes given then: seed %i", async (seed) => {

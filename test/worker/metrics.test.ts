@@ -1,5 +1,8 @@
-import { expect, test } from "vitest";
-import { SCRAPE_CALLS, withinScrape } from "../../src/services/metrics/budget.ts";
+import { runInDurableObject } from "cloudflare:test";
+import { describe, expect, test } from "vitest";
+import { SERIES } from "../../src/core/fleet/series.ts";
+import { FleetStore } from "../../src/objects/deployment/fleet-store.ts";
+import { clock } from "./support/clock.ts";
 import { stage } from "./support/stage.ts";
 
 const VALUE = String.raw`"((?:[^"\\\n]|\\["\\n])*)"`;
@@ -104,11 +107,87 @@ test("pins are counted once, and what cannot be read is a gauge", async () => {
   expect([blind("deployment_up"), blind("build_safe_to_stop")]).toEqual([[0, 0], []]);
 });
 
-test("a scrape stays within its calls", () => {
-  const taken = (namespaceOf) =>
-    withinScrape(
-      Array.from({ length: 1000 }, (_, at) => ({ namespace: namespaceOf(at), name: `d${at}`, shardCount: 16 })),
-    );
-  expect(taken(() => "one")[0].deploymentNames).toHaveLength(SCRAPE_CALLS - 16);
-  expect(taken(String)).toHaveLength(Math.floor(SCRAPE_CALLS / 17));
+describe("the series for the chart", () => {
+  const PATH = "worker-deployments/d";
+  const outcomes = (succeeded, failed = 0) => ({ outcomes: { succeeded, failed } });
+  const query = (s, sql) => runInDurableObject(s.object(), (_, { storage }) => storage.sql.exec(sql).toArray());
+  const rows = async (s) => (await query(s, "select count(*) as n from samples"))[0].n;
+  const points = async (s, seconds = 3600) => (await s.ok("GET", `${PATH}/series?seconds=${seconds}`)).points;
+  const linesOf = (all, id) => all.flatMap(({ builds }) => builds.filter(({ buildId }) => buildId === id));
+  const total = (all, id, field) => linesOf(all, id).reduce((sum, build) => sum + build[field], 0);
+
+  async function shop() {
+    const s = stage();
+    await s.poll("v1");
+    await s.poll("v2");
+    await s.setCurrent("v1");
+    return s;
+  }
+
+  test("each change of routing is a point, and the points add up to what was reported", async () => {
+    const s = await shop();
+    await s.poll("v1", outcomes(7, 1));
+    await s.ramp("v2", 10);
+    await s.ramp("v2", 50, { dryRun: true });
+    await s.poll("v2", outcomes(2, 3));
+    await s.setCurrent("v2");
+    await s.poll("v1", outcomes(9, 1));
+    const all = await points(s);
+    expect([...new Set(linesOf(all, "v1").map(({ share }) => share))]).toEqual([100, 90, 0]);
+    expect([...new Set(linesOf(all, "v2").map(({ share }) => share))]).toEqual([10, 100]);
+    expect(["v1", "v2"].map((id) => [total(all, id, "succeeded"), total(all, id, "failed")])).toEqual([
+      [9, 1],
+      [2, 3],
+    ]);
+  });
+
+  test("new outcomes earn a row when one is due, and an unchanged heartbeat never does", async () => {
+    const s = await shop();
+    async function added(ms, succeeded) {
+      const before = await rows(s);
+      clock.advance(ms);
+      await s.poll("v1", outcomes(succeeded));
+      return (await rows(s)) - before;
+    }
+    expect([await added(30_000, 1), await added(30_000, 2), await added(120_000, 2)]).toEqual([0, 1, 0]);
+  });
+
+  test("a window starts with the stored shares that stood then", async () => {
+    const s = await shop();
+    clock.advance(1000);
+    await s.poll("v1", outcomes(5, 5));
+    clock.advance(600_000);
+    const [first, last, ...more] = await points(s, 60);
+    expect([Date.parse(last.time) - Date.parse(first.time), more]).toEqual([60_000, []]);
+    expect(first.builds).toEqual([{ buildId: "v1", share: 100, succeeded: 0, failed: 0 }]);
+  });
+
+  test("the ring is bounded, an answer is thinned, and both go with the deployment", async () => {
+    const s = await shop();
+    await s.leave("v1");
+    await s.leave("v2");
+    const now = clock.now();
+    await query(s, "delete from samples");
+    await runInDurableObject(s.object(), async (_, { storage }) => {
+      const fleet = await FleetStore.open(storage, now);
+      const state = { routing: { current: "v1", ramp: null }, rollout: null };
+      for (let minutes = SERIES.keptSamples + 5; minutes > 0; minutes--)
+        fleet.series.noteOutcomes(state, now - minutes * 60_000);
+    });
+    expect(await rows(s)).toBe(SERIES.keptSamples);
+    const { length } = await points(s, 30 * 86_400);
+    expect(length).toBeGreaterThan(250);
+    expect(length).toBeLessThanOrEqual(SERIES.mostPoints);
+
+    await s.setCurrent("", { allowNoPollers: true, ignoreMissingTaskQueues: true });
+    for (const build of ["v1", "v2"]) await s.ok("DELETE", `worker-deployment-versions/d/${build}?skipDrainage=true`);
+    await s.ok("DELETE", PATH);
+    expect(await rows(s)).toBe(0);
+    expect((await s.api("GET", `${PATH}/series`)).body.reason).toBe("DEPLOYMENT_NOT_FOUND");
+  });
+
+  test.each(["0", "-5", "soon", "1.5"])("seconds=%s is refused by name", async (seconds) => {
+    const { status, body } = await stage().api("GET", `${PATH}/series?seconds=${seconds}`);
+    expect([status, body.message]).toEqual([400, expect.stringContaining("seconds")]);
+  });
 });

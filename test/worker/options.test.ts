@@ -1,12 +1,11 @@
 import { abortAllDurableObjects } from "cloudflare:test";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { LIMITS } from "../../src/core/limits.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
+import { expectLogged } from "./support/logged.ts";
 import { AUTO, eventually, PINNED, refusal, stopTime, twoBuilds } from "./support/orders.ts";
 import { stage } from "./support/stage.ts";
 
 const WEEK = 604_800;
-const { versionsPerDeployment } = LIMITS;
 const at = (name, buildId) =>
   buildId ? `worker-deployment-versions/${name}/${buildId}` : `worker-deployments/${name}`;
 const set = (s, path, options) => s.ok("POST", `${path}/options`, { options });
@@ -18,7 +17,6 @@ const existing = async (s, ...paths) => {
 beforeEach(stopTime);
 afterEach(() => {
   objectCalls.around = passThrough;
-  LIMITS.versionsPerDeployment = versionsPerDeployment;
   vi.restoreAllMocks();
 });
 
@@ -39,31 +37,40 @@ describe("each option at each level", () => {
   const resolved = (values, from) =>
     Object.fromEntries(Object.entries(values).map(([key, value]) => [key, { value, from }]));
 
-  const configured = (path) => (s) => ({
-    write: (body) => s.ok("POST", path, body),
-    read: async () => (await s.ok("GET", path)).options,
+  test("each level's route reads, sets, switches off and unsets", async () => {
+    const s = stage();
+    await s.poll("a");
+    const paths = { namespace: "options", deployment: `${at("d")}/options`, version: `${at("d", "a")}/options` };
+    let inherited = DEFAULTS;
+    for (const [level, path] of Object.entries(paths)) {
+      const write = async (body) => (await s.ok("POST", path, body)).options;
+      expect((await s.ok("GET", path)).options).toEqual(inherited);
+      expect(await write({ options: NULLS })).toEqual(resolved(NULLS, level));
+      expect(await write({ unset: Object.keys(TABLE) })).toEqual(inherited);
+      await write({ options: { ...OWN, pollerTtlSeconds: undefined, poller_ttl_seconds: OWN.pollerTtlSeconds } });
+      inherited = resolved(OWN, level);
+      expect((await s.ok("GET", path)).options).toEqual(inherited);
+    }
+    expect(refusal(await s.api("POST", "options", { options: { colour: 1 } }))).toBe("400 UNKNOWN_FIELD");
+    expect(refusal(await s.api("GET", `${at("d", "b")}/options`))).toBe("404 VERSION_NOT_FOUND");
   });
+
   const execution = (id, fields) => async (s) => {
     await s.pin(id, fields);
     return { write: (body) => s.call("update-options", id, body), read: async () => (await s.execution(id)).options };
   };
   const LEVELS = {
-    namespace: configured("options"),
-    deployment: configured(`${at("d")}/options`),
-    version: configured(`${at("d", "a")}/options`),
+    version: (s) => ({ write: (body) => s.ok("POST", `${at("d", "a")}/options`, body) }),
     execution: execution("parent"),
     child: execution("child", { parentId: "parent" }),
   };
 
   test.each([
-    ["namespace", undefined, DEFAULTS, "namespace"],
-    ["deployment", "namespace", resolved(ABOVE, "namespace"), "deployment"],
-    ["version", "deployment", resolved(ABOVE, "deployment"), "version"],
     ["execution", "version", { ...resolved(ABOVE, "version"), deletedWith: DEFAULTS.deletedWith }, "execution"],
     ["child", "execution", resolved(ABOVE, "parent"), "execution"],
   ])("%s: absent, set, null, unset", async (name, above, inherited, from) => {
     const s = await twoBuilds();
-    if (above) await (await LEVELS[above](s)).write({ options: ABOVE });
+    await (await LEVELS[above](s)).write({ options: ABOVE });
     const { read, write } = await LEVELS[name](s);
     expect(await read()).toEqual(inherited);
     await write({ options: OWN });
@@ -93,7 +100,7 @@ describe("deletedWith", () => {
 
   test("a protected dependant stops the whole delete; without it, all go in the one request", async () => {
     const s = await family();
-    for (const path of [at("leaf"), at("d", "b"), at("other", "x"), at("boss")]) {
+    for (const path of [at("other", "x"), at("boss")]) {
       await set(s, path, { protect: true });
       expect(refusal(await s.api("DELETE", at("boss"))), path).toBe("400 PROTECTED");
       await set(s, path, { protect: null });
@@ -110,6 +117,7 @@ describe("deletedWith", () => {
 
   test("a crash midway is finished by the alarm", async () => {
     const s = await family();
+    expectLogged("Network connection lost");
     objectCalls.around = (call, proceed) => {
       const isLost = call.method === "change" && call.args[0].deploymentName === "d" && !call.args[1].dryRun;
       return isLost ? Promise.reject(new Error("Network connection lost.")) : proceed();
@@ -123,73 +131,40 @@ describe("deletedWith", () => {
     expect(await existing(s, ...GOING, ...STAYING)).toEqual(STAYING);
   });
 
-  test("a cycle is refused, also through the namespace's option, and a missing owner is harmless", async () => {
-    const s = stage();
-    const own = (name, deletedWith) => s.api("POST", `${at(name)}/options`, { options: { deletedWith } });
-    for (const name of ["a", "b", "c"]) await s.ok("POST", at(name), {});
-    await s.ok("POST", "options", { options: { deletedWith: "a" } });
-    expect(refusal(await own("a", "b"))).toBe("400 DELETED_WITH_CYCLE");
-    await s.ok("POST", "options", { unset: ["deletedWith"] });
-    await set(s, at("a"), { deletedWith: "b" });
-    await set(s, at("b"), { deletedWith: "c" });
-    for (const owner of ["a", "c"]) expect(refusal(await own("c", owner))).toBe("400 DELETED_WITH_CYCLE");
-
-    await set(s, at("c"), { deletedWith: "nobody" });
-    await s.ok("DELETE", at("nobody"));
-    await s.ok("DELETE", at("b"));
-    expect(await existing(s, at("a"), at("b"), at("c"))).toEqual([at("c")]);
-  });
-});
-
-describe("protect", () => {
-  test("clean-up spares a protected version until it is protected no more", async () => {
+  test("a refusal names every blocker, the owner's and its dependants', each with its remedy", async () => {
     const s = await twoBuilds();
-    await set(s, at("d", "a"), { protect: true });
-    for (const buildId of ["b", ""]) await s.setCurrent(buildId);
-    for (const buildId of ["a", "b"]) await s.drained(buildId);
-    await s.pass((WEEK + 1) * 1000);
-    await eventually(() => existing(s, at("d", "a"), at("d", "b"))).toEqual([at("d", "a")]);
-    expect(refusal(await s.api("DELETE", `${at("d", "a")}?skipDrainage=true`))).toBe("400 PROTECTED");
-    await set(s, at("d", "a"), { protect: false });
-    await s.pass(1100);
-    await eventually(() => existing(s, at("d", "a"))).toEqual([]);
+    await s.ok("POST", at("leaf"), {});
+    await set(s, at("leaf"), { deletedWith: "d", protect: true });
+    const { body } = await s.api("DELETE", `${at("d")}?allVersions=true`);
+    expect(body).toMatchObject({
+      reason: "PROTECTED",
+      problem: expect.stringMatching(/nothing was deleted.*"a": it is the current.*"b": it has 1 live poller.*"leaf"/),
+      remedy: [{ action: "ROUTE_ELSEWHERE" }, { action: "STOP_WORKERS", buildId: "b" }, { action: "UNPROTECT" }],
+    });
+    expect(body.message).toBe([body.problem, ...body.remedy.map(({ advice }) => `${advice}.`)].join(" "));
+    expect(await existing(s, at("d"), at("leaf"))).toEqual([at("d"), at("leaf")]);
   });
 
-  test("the version limit passes over a protected version, and refuses when all are", async () => {
-    LIMITS.versionsPerDeployment = 2;
+  test("a cycle is found among the stored owners, and a missing owner is harmless", async () => {
     const s = stage();
-    const create = (buildId) => s.api("POST", "worker-deployment-versions/d", { deploymentVersion: { buildId } });
-    await s.ok("POST", at("d"), {});
-    for (const buildId of ["a", "b"]) await create(buildId);
-    await set(s, at("d", "a"), { protect: true });
-    await create("c");
-    await set(s, at("d"), { protect: true });
-    expect(refusal(await create("e"))).toBe("429 LIMIT_REACHED");
-    expect(await existing(s, ...["a", "b", "c", "e"].map((id) => at("d", id)))).toEqual([at("d", "a"), at("d", "c")]);
+    for (const name of ["a", "b"]) await s.ok("POST", at(name), {});
+    await set(s, at("a"), { deletedWith: "b" });
+    const closing = await s.api("POST", `${at("b")}/options`, { options: { deletedWith: "a" } });
+    expect(refusal(closing)).toBe("400 DELETED_WITH_CYCLE");
+    await set(s, at("b"), { deletedWith: "nobody" });
+    await s.ok("DELETE", at("nobody"));
+    expect(await existing(s, at("a"), at("b"))).toEqual([at("a"), at("b")]);
   });
 });
 
-test("allVersions deletes everything, or nothing and names every blocker, a dependant's too", async () => {
+test("the alarm cleans up a drained version, as soon as it is protected no more", async () => {
   const s = await twoBuilds();
-  const all = [at("d"), at("leaf"), ...["a", "b", "kept", "free"].map((buildId) => at("d", buildId))];
-  for (const buildId of ["kept", "free"]) await s.poll(buildId).then(() => s.leave(buildId));
-  await set(s, at("d", "kept"), { protect: true });
-  await s.ok("POST", at("leaf"), {});
-  await set(s, at("leaf"), { deletedWith: "d", protect: true });
-
-  const { message } = (await s.api("DELETE", `${at("d")}?allVersions=true`)).body;
-  for (const blocker of [/"a": it is the current/, /"b": it has 1 live poller/, /"kept": .*protect/, /"leaf"/]) {
-    expect(message).toMatch(blocker);
-  }
-  expect(message).not.toContain('"free"');
-  for (const path of [at("d", "kept"), at("leaf")]) await set(s, path, { protect: false });
-  expect(refusal(await s.api("DELETE", `${at("d")}?allVersions=true`))).toBe("400 VERSION_IN_USE");
-  expect(await existing(s, ...all)).toEqual(all);
-
-  await s.setCurrent("");
-  for (const buildId of ["a", "b"]) await s.leave(buildId);
+  await set(s, at("d", "a"), { protect: true });
+  await s.setCurrent("b");
   await s.drained("a");
-  expect(refusal(await s.api("DELETE", at("d")))).toBe("400 HAS_VERSIONS");
-  await s.ok("DELETE", `${at("d")}?allVersions=true`);
-  expect(await existing(s, ...all)).toEqual([]);
+  await s.pass((WEEK + 1) * 1000);
+  expect(await s.status("a")).toBe("DRAINED");
+  await set(s, at("d", "a"), { protect: false });
+  await s.pass(1100);
+  await eventually(() => existing(s, at("d", "a"))).toEqual([]);
 });

@@ -1,10 +1,9 @@
 import { abortAllDurableObjects } from "cloudflare:test";
-import fc from "fast-check";
-import { afterEach, describe, expect, test, vi } from "vitest";
-import { parseVersion } from "../../src/contract/spellings.ts";
+import { afterEach, describe, expect, test } from "vitest";
 import { bucketOf } from "../../src/core/routing/bucket.ts";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
+import { expectLogged } from "./support/logged.ts";
 import { stage } from "./support/stage.ts";
 
 // Time stands still unless a test skips it, so a slow machine drains nothing by accident.
@@ -39,26 +38,7 @@ const config = async (s) => (await info(s)).routingConfig;
 const goesTo = async (s, queue) => (await s.route("x", queue)).deploymentVersion?.buildId ?? null;
 
 describe("current and ramp", () => {
-  test("a version passes through every status", async () => {
-    const s = stage();
-    const steps = [
-      ["CREATED", () => s.ok("POST", V, { deploymentVersion: { buildId: "a" } })],
-      ["INACTIVE", () => s.poll("a")],
-      ["RAMPING", () => s.ramp("a", 0)],
-      ["CURRENT", () => s.setCurrent("a")],
-      ["DRAINING", () => s.setCurrent("")],
-      ["DRAINED", () => s.pass(1000)],
-      ["CURRENT", () => s.setCurrent("a")],
-    ];
-    await s.ok("POST", D);
-    for (const [status, step] of steps) {
-      await step();
-      await vi.waitFor(async () => expect(await s.status("a")).toBe(status), 20_000);
-    }
-    expect((await s.version("a")).workerDeploymentVersionInfo).not.toHaveProperty("drainageInfo");
-  });
-
-  test("creating twice is a conflict unless the requestId is the same", async () => {
+  test("a create can be repeated with its requestId, and is otherwise a conflict", async () => {
     const s = stage();
     const version = { deploymentVersion: { buildId: "a" } };
     expect(await post(s, V, version)).toBe("404/5 DEPLOYMENT_NOT_FOUND");
@@ -66,112 +46,86 @@ describe("current and ramp", () => {
       for (const _ of [1, 2]) expect(await post(s, path, { ...body, requestId: "r" })).toBe("200");
       expect(await post(s, path, body)).toBe("409/6 ALREADY_EXISTS");
     }
+    expect(await s.status("a")).toBe("CREATED");
   });
 
-  test("an unknown deployment or version is created only with allowNoPollers", async () => {
-    const s = stage();
-    expect(await post(s, CURRENT, { buildId: "a" })).toBe("404/5 DEPLOYMENT_NOT_FOUND");
-    await s.setCurrent("a", { allowNoPollers: true });
-    expect(await post(s, RAMP, { buildId: "b", percentage: 5 })).toBe("404/5 VERSION_NOT_FOUND");
-    await s.ramp("b", 5, { allowNoPollers: true });
-    expect((await info(s)).versionSummaries.map(({ version }) => version)).toEqual(["d.b", "d.a"]);
-  });
-
-  test("promoting the ramping build clears the ramp, and promoting another keeps it", async () => {
-    const s = await polled("a", "b");
-    await s.ramp("b", 25);
+  test("routing is spelt as Temporal spells it, and what is unset is absent", async () => {
+    const s = await polled("a");
+    expect(await config(s)).not.toHaveProperty("revisionNumber");
     await s.setCurrent("a");
-    expect(await config(s)).toMatchObject({ rampingVersion: "d.b", rampingVersionPercentage: 25 });
-    expect(await s.setCurrent("b")).toMatchObject({ previousVersion: "d.a" });
+    await s.ramp("b", 25, { allowNoPollers: true, ignoreMissingTaskQueues: true });
+    expect(await info(s)).toMatchObject({
+      lastModifierIdentity: "ops",
+      routingConfig: { rampingVersion: "d.b", rampingVersionPercentage: 25, revisionNumber: "2" },
+      versionSummaries: [{ version: "d.b" }, { version: "d.a" }],
+    });
+    expect(await s.setCurrent("b", { ignoreMissingTaskQueues: true })).toMatchObject({ previousVersion: "d.a" });
     expect(await config(s)).not.toHaveProperty("rampingVersion");
+    await s.setCurrent("a");
+    expect((await s.version("a")).workerDeploymentVersionInfo).not.toHaveProperty("drainageInfo");
   });
 
-  test("a ramp to the unversioned workers needs a versioned current build", async () => {
+  test("no build, or __unversioned__, names the unversioned workers", async () => {
     const s = await polled("a");
     expect(await post(s, RAMP, { percentage: 5 })).toBe("400/9 RAMP_EQUALS_CURRENT");
-    expect(await post(s, RAMP, { percentage: 0 })).toBe("200");
     await s.setCurrent("a");
     await s.ramp("__unversioned__", 100);
     expect(await s.route("x")).toMatchObject({ deploymentVersion: null, lane: "q", reason: "RAMPING" });
     await s.setCurrent(undefined);
-    expect(Object.keys(await config(s))).not.toContain("rampingVersion");
-    expect(await config(s)).not.toHaveProperty("currentDeploymentVersion");
+    const fields = Object.keys(await config(s));
+    for (const field of ["rampingVersion", "currentDeploymentVersion"]) expect(fields).not.toContain(field);
   });
 
-  test("the revision counts real changes, and a repeat depends on who wrote last", async () => {
-    const s = await polled("a", "b");
-    expect(await config(s)).not.toHaveProperty("revisionNumber");
-    await s.setCurrent("a");
-    await s.ramp("b", 10);
-    await s.ramp("b", 33.3);
-    const before = await s.describe();
-    await s.ramp("b", Math.fround(33.3), { conflictToken: STALE });
-    await s.setCurrent("a", { conflictToken: STALE });
-    expect(await s.describe()).toEqual(before);
-    const other = { buildId: "a", identity: "other" };
-    expect(await post(s, CURRENT, { ...other, conflictToken: STALE })).toBe("400/9 STALE_CONFLICT_TOKEN");
-    expect((await s.setCurrent("a", other)).conflictToken).not.toBe(before.conflictToken);
-    expect(await info(s)).toMatchObject({ lastModifierIdentity: "other", routingConfig: { revisionNumber: "3" } });
-  });
-
-  test("polls, metadata, and creating or deleting a version leave the token alone", async () => {
+  test("a percentage is checked before the token, and compared as a float32", async () => {
     const s = await polled("a");
-    const { conflictToken } = await s.setCurrent("a");
-    await s.poll("b");
-    await s.ok("POST", `${V}/a/update-metadata`, { upsertEntries: { k: 1 } });
-    await s.ok("POST", V, { deploymentVersion: { buildId: "c" } });
-    await s.ok("DELETE", `${V}/c?identity=janitor`);
-    expect(await s.describe()).toMatchObject({
-      conflictToken,
-      workerDeploymentInfo: { lastModifierIdentity: "janitor" },
-    });
-    await s.ok("POST", MANAGER, { identity: "ops", self: true, conflictToken });
-    expect(await post(s, CURRENT, { buildId: "b", conflictToken })).toBe("400/9 STALE_CONFLICT_TOKEN");
-    expect(await post(s, CURRENT, { buildId: "b", conflictToken: "" })).toBe("200");
-  });
-
-  test("checks run in Temporal's order, and a refusal changes nothing", async () => {
-    const s = await polled("a", "b");
-    await s.poll("a", { queue: "extra" });
-    await s.setCurrent("a");
-    await s.ok("POST", MANAGER, { identity: "boss", self: true });
-    const before = await s.describe();
-    const request = { buildId: "a", percentage: 101, conflictToken: STALE };
-    for (const [mend, expected] of [
-      [{}, "400/3 INVALID_ARGUMENT"],
-      [{ percentage: "NaN" }, "400/3 INVALID_ARGUMENT"],
-      [{ percentage: 0 }, "400/9 STALE_CONFLICT_TOKEN"],
-      [{ conflictToken: before.conflictToken }, "400/9 RAMP_EQUALS_CURRENT"],
-      [{ buildId: "unknown" }, "404/5 VERSION_NOT_FOUND"],
-      [{ allowNoPollers: true }, "400/9 MANAGED_BY_OTHER"],
-      [{ buildId: "b", identity: "boss" }, "400/9 MISSING_TASK_QUEUES"],
-    ]) {
-      expect(await post(s, RAMP, Object.assign(request, mend))).toBe(expected);
+    const stale = { buildId: "a", conflictToken: STALE };
+    for (const percentage of [101, "NaN"]) {
+      expect(await post(s, RAMP, { ...stale, percentage })).toBe("400/3 INVALID_ARGUMENT");
     }
-    expect(await s.describe()).toEqual(before);
+    const { conflictToken } = await s.ramp("a", 33.3);
+    expect(await s.ramp("a", Math.fround(33.3), stale)).toMatchObject({ changed: false, conflictToken });
+    expect(await post(s, RAMP, { ...stale, percentage: 0 })).toBe("400/9 STALE_CONFLICT_TOKEN");
+    await s.ramp("a", 0, { conflictToken });
+    expect(await post(s, CURRENT, { buildId: "a", conflictToken })).toBe("400/9 STALE_CONFLICT_TOKEN");
+    expect(await post(s, CURRENT, { buildId: "a", conflictToken: "" })).toBe("200");
   });
 
-  test("a manager guards routing and deleting a version, and anyone may take or clear the role", async () => {
+  test("a manager is named or is the caller, and is heeded in a body and in a query", async () => {
     const s = await polled("a");
     expect(await post(s, MANAGER, { identity: "", self: true })).toBe("400/3 INVALID_ARGUMENT");
     expect(await post(s, MANAGER, { self: true, managerIdentity: "x" })).toBe("400/3 INVALID_ARGUMENT");
-    await s.ok("POST", MANAGER, { identity: "ops", managerIdentity: "boss" });
+    const { conflictToken } = await s.ok("POST", MANAGER, { identity: "ops", managerIdentity: "boss" });
     expect(await post(s, CURRENT, { buildId: "a" })).toBe("400/9 MANAGED_BY_OTHER");
     expect(await verdict(s, "DELETE", `${V}/a?identity=ops`)).toBe("400/9 MANAGED_BY_OTHER");
-    expect(await post(s, `${V}/a/update-metadata`, { removeEntries: ["k"] })).toBe("200");
-    expect(await s.ok("POST", MANAGER, { identity: "anyone" })).toMatchObject({ previousManagerIdentity: "boss" });
-    expect(await post(s, CURRENT, { buildId: "a" })).toBe("200");
+    const taken = await s.ok("POST", MANAGER, { identity: "ana", self: true, conflictToken });
+    expect(taken).toMatchObject({ previousManagerIdentity: "boss" });
+    expect(await s.ok("POST", MANAGER, { identity: "anyone" })).toMatchObject({ previousManagerIdentity: "ana" });
+    expect(await info(s)).not.toHaveProperty("managerIdentity");
   });
 
-  test("requireLivePollers refuses a build whose pollers have gone", async () => {
-    const s = await polled("a", "b");
-    await s.leave("b");
+  test("a refusal gives its problem and its remedy apart, and changes nothing", async () => {
+    const s = await polled("a");
+    const before = await s.describe();
     for (const path of [CURRENT, RAMP]) {
-      expect(await post(s, path, { buildId: "b", requireLivePollers: true })).toBe("400/9 NO_POLLERS");
+      const { status, body } = await s.api("POST", path, {
+        buildId: "b",
+        allowNoPollers: true,
+        requireLivePollers: true,
+      });
+      expect([status, body]).toEqual([
+        400,
+        {
+          code: 9,
+          reason: "NO_POLLERS",
+          problem: 'Build "b" has no live poller, so its tasks would wait.',
+          message: `${body.problem} Start one of its workers, or leave out requireLivePollers.`,
+          remedy: [
+            { action: "START_WORKERS", advice: "Start one of its workers", waiver: "requireLivePollers", buildId: "b" },
+          ],
+        },
+      ]);
     }
-    await s.setCurrent("a", { requireLivePollers: true });
-    expect((await s.ramp("b", 10, { dryRun: true })).changes).toMatchObject([{ waived: ["allowNoPollers"] }]);
-    expect(await s.ramp("b", 10)).toMatchObject({ revision: "2" });
+    expect(await s.describe()).toEqual(before);
   });
 
   test("a dry run answers as the write would, and changes nothing", async () => {
@@ -180,7 +134,8 @@ describe("current and ramp", () => {
     const before = await s.describe();
     const shown = await s.setCurrent("a", { dryRun: true, requestId: "r" });
     expect(shown.changes).toMatchObject([{ kind: "SET_CURRENT", before: { current: null }, after: { current: "a" } }]);
-    await s.ramp("new", 5, { dryRun: true, allowNoPollers: true });
+    const { changes } = await s.ramp("new", 5, { dryRun: true, allowNoPollers: true });
+    expect(changes.at(-1)).toMatchObject({ waived: ["allowNoPollers"] });
     await s.ok("POST", `${MANAGER}?dryRun=true`, { identity: "boss", self: true });
     expect((await s.ok("DELETE", `${V}/b?dryRun=true`)).changes).toMatchObject([{ kind: "DELETE_VERSION" }]);
     expect(await verdict(s, "DELETE", `${V}/a?dryRun=true`)).toBe("400/9 HAS_POLLERS");
@@ -190,7 +145,7 @@ describe("current and ramp", () => {
   });
 });
 
-test("metadata is upserted, then removed, and a JSON payload comes back decoded", async () => {
+test("metadata is stored, and a JSON payload comes back decoded", async () => {
   const s = await polled("a");
   const path = `${V}/a/update-metadata`;
   const payload = { metadata: { encoding: btoa("json/plain") }, data: btoa('{"n":1}') };
@@ -206,35 +161,27 @@ test("metadata is upserted, then removed, and a JSON payload comes back decoded"
 });
 
 describe("deleting", () => {
-  test("skipDrainage waives drainage and nothing else", async () => {
-    const s = await polled("a", "b", "c");
-    await s.setCurrent("a");
-    await s.setCurrent("b");
-    await s.ramp("c", 0);
-    const force = (build) => verdict(s, "DELETE", `${V}/${build}?skipDrainage=true`);
-    for (const build of "bc") expect(await force(build)).toBe("400/9 VERSION_IN_USE");
-    expect(await force("a")).toBe("400/9 HAS_POLLERS");
-    await s.leave("a");
+  test("skipDrainage and allVersions are read from the query, and a deleted build's reports go with it", async () => {
+    const s = await polled("a", "b");
+    await s.leave("a", { backlogs: { a: { delayed: 1 } } });
+    await abortAllDurableObjects();
     expect(await verdict(s, "DELETE", `${V}/a`)).toBe("400/9 NOT_DRAINED");
-    expect(await force("a")).toBe("200");
+    await s.ok("DELETE", `${V}/a?skipDrainage=true&identity=janitor`);
     expect(await verdict(s, "GET", `${V}/a`)).toBe("404/5 VERSION_NOT_FOUND");
-  });
-
-  test("a deployment goes once it has no versions, whoever manages it", async () => {
-    const s = await polled("a");
-    await s.leave("a");
-    expect(await verdict(s, "DELETE", D)).toBe("400/9 HAS_VERSIONS");
-    for (const build of ["a", "unknown"]) await s.ok("DELETE", `${V}/${build}`);
-    await s.ok("POST", MANAGER, { identity: "boss", self: true });
-    for (const _ of [1, 2]) await s.ok("DELETE", D);
-    expect(await verdict(s, "DELETE", `${V}/a`)).toBe("404/5 DEPLOYMENT_NOT_FOUND");
+    expect(await info(s)).toMatchObject({ lastModifierIdentity: "janitor" });
     await s.poll("a");
-    expect(await info(s)).not.toHaveProperty("managerIdentity");
+    expect((await s.version("a")).backlog).toBe(0);
+
+    for (const build of "ab") await s.leave(build);
+    expect(await verdict(s, "DELETE", D)).toBe("400/9 HAS_VERSIONS");
+    await s.ok("DELETE", `${D}?allVersions=true`);
+    expect(await verdict(s, "GET", D)).toBe("404/5 DEPLOYMENT_NOT_FOUND");
   });
 
   test.each(["before", "after"])("a delete cut off %s its commit can be repeated twice", async (when) => {
     const s = await polled("a");
     await s.leave("a");
+    expectLogged("Network connection lost");
     async function interruptAndRepeat(path) {
       objectCalls.around = async (call, proceed) => {
         if (!call.writes) return proceed();
@@ -256,54 +203,25 @@ describe("deleting", () => {
   });
 });
 
-describe("version strings", () => {
-  test("each separator works, and the string wins over buildId", async () => {
-    const s = await polled("other", "1.2", "x/y:z");
-    for (const separator of ".:/") {
-      for (const build of ["1.2", "x/y:z"]) {
-        await s.setCurrent("other", { version: `d${separator}${build}` });
-        expect((await config(s)).currentVersion).toBe(`d.${build}`);
-      }
+test("each separator of a version string works, and the string wins over buildId", async () => {
+  const s = await polled("other", "1.2", "x/y:z");
+  for (const separator of ".:/") {
+    for (const build of ["1.2", "x/y:z"]) {
+      await s.setCurrent("other", { version: `d${separator}${build}` });
+      expect((await config(s)).currentVersion).toBe(`d.${build}`);
     }
-    for (const version of ["d", "d.", ".b", "e.other", "dd.other", "d.__x"]) {
-      expect(await post(s, CURRENT, { version }), version).toBe("400/3 INVALID_ARGUMENT");
-    }
-  });
-
-  test("with no deployment addressed, a slash splits only where there is no dot or colon", () => {
-    expect(parseVersion("team/d:1.2")).toEqual({ deploymentName: "team/d", buildId: "1.2" });
-    expect(parseVersion("d/fix/1")).toEqual({ deploymentName: "d", buildId: "fix/1" });
-    expect(parseVersion("__unversioned__")).toBeNull();
-  });
-
-  const textOf = (characters) => fc.string({ unit: fc.constantFrom(...characters), minLength: 1 });
-
-  test("any version reads back as it was written", () => {
-    const builds = textOf("ab1.:/ é😀").filter((build) => build !== "." && build !== "..");
-    fc.assert(
-      fc.property(textOf("ab/ é"), fc.constantFrom(...".:/"), builds, (deploymentName, separator, buildId) => {
-        const text = deploymentName + separator + buildId;
-        expect(parseVersion(text, deploymentName)).toEqual({ deploymentName, buildId });
-        if (separator !== "/") expect(parseVersion(text)).toEqual({ deploymentName, buildId });
-      }),
-      { seed: 2, numRuns: 500 },
-    );
-  });
+  }
+  for (const version of ["d", "d.", ".b", "e.other", "dd.other", "d.__x"]) {
+    expect(await post(s, CURRENT, { version }), version).toBe("400/3 INVALID_ARGUMENT");
+  }
 });
 
 describe("routing", () => {
-  test("each queue is routed by the versions that have it", async () => {
-    const s = await polled("a", "b");
-    await s.poll("a", { queue: "only-a" });
-    await s.poll("b", { queue: "only-b" });
+  test("a queue is told apart by its name and its type, and one that nobody polls is unversioned", async () => {
+    const s = await polled("a");
     await s.setCurrent("a");
-    const all = () => Promise.all(["q", "only-a", "only-b", "nobody"].map((queue) => goesTo(s, queue)));
-    await s.ramp("b", 0, { ignoreMissingTaskQueues: true });
-    expect(await all()).toEqual(["a", "a", null, null]);
-    await s.ramp("b", 100);
-    expect(await all()).toEqual(["b", "a", "b", null]);
-    await s.poll("b", { queue: "only-a" });
-    expect(await all()).toEqual(["b", "b", "b", null]);
+    await s.poll("a", { queue: "later" });
+    expect(await Promise.all(["q", "later", "nobody"].map((queue) => goesTo(s, queue)))).toEqual(["a", "a", null]);
     const activity = await s.ok("GET", "task-queues/q/route?taskId=x&taskQueueType=activity");
     expect(activity).toMatchObject({ deploymentVersion: null, lane: "q" });
     expect((await s.ok("GET", "task-queues/nobody")).versioningInfo).toMatchObject({
@@ -312,12 +230,11 @@ describe("routing", () => {
     });
   });
 
-  test("a shared queue follows the latest current version, and apart from that the latest ramp", async () => {
+  test("the journal orders two deployments' changes to a shared queue", async () => {
     const s = await polled("a", "b");
     const e = { deployment: "e" };
     await s.setCurrent("a");
     for (const build of "xy") await s.poll(build, e);
-    expect(await goesTo(s)).toBe("a");
     await s.setCurrent("x", e);
     expect(await goesTo(s)).toBe("x");
     await s.setCurrent("b");
@@ -330,21 +247,14 @@ describe("routing", () => {
     });
   });
 
-  test("a salt stays while its build does", async () => {
-    const s = await polled("a", "b");
-    async function expectSalt(salt) {
-      const { targets, assignments } = await s.ok("POST", "task-queues/q/route-batch", { taskIds: IDS });
-      const ramped = IDS.filter((_, at) => targets[assignments[at]].reason === "RAMPING");
-      expect(ramped).toEqual(IDS.filter((id) => bucketOf(salt + id) <= 40));
-      expect((await s.route("x")).bucket).toBe(bucketOf(`${salt}x`));
-    }
+  test("a salt reaches one route and a batch, and stays when it is left out", async () => {
+    const s = await polled("a");
     await s.ramp("a", 10, { salt: "pepper" });
     await s.ramp("a", 40);
-    await expectSalt("pepper");
-    expect(await s.ramp("a", 40, { salt: "mace" })).toMatchObject({ revision: "3" });
-    await expectSalt("mace");
-    await s.ramp("b", 40);
-    await expectSalt("");
+    const { targets, assignments } = await s.ok("POST", "task-queues/q/route-batch", { taskIds: IDS });
+    const ramped = IDS.filter((_, at) => targets[assignments[at]].reason === "RAMPING");
+    expect(ramped).toEqual(IDS.filter((id) => bucketOf(`pepper${id}`) <= 40));
+    expect((await s.route("x")).bucket).toBe(bucketOf("pepperx"));
   });
 
   test("an id is hashed as UTF-8, exactly as it was sent", async () => {
@@ -375,7 +285,7 @@ describe("routing", () => {
   });
 });
 
-describe("the missing-queue guard", () => {
+describe("what is stored for the missing-queue guard", () => {
   const MISSING = "400/9 MISSING_TASK_QUEUES";
   const promote = (s) => post(s, CURRENT, { buildId: "b", dryRun: true });
   const report = (s, fields) => s.poll("a", { queue: "nightly", ...fields });
@@ -388,56 +298,14 @@ describe("the missing-queue guard", () => {
     return s;
   }
 
-  test("a queue is quiet only while a live poller reports that it is empty", async () => {
-    const s = await lacking();
-    expect((await s.api("POST", CURRENT, { buildId: "b" })).body.message).toContain('"nightly"');
-    expect(await post(s, RAMP, { buildId: "b", percentage: 0 })).toBe(MISSING);
-    await report(s, { backlogs: { a: 0 } });
-    expect(await promote(s)).toBe("200");
-    await s.pass(120_000);
-    expect(await promote(s)).toBe(MISSING);
-  });
-
-  test("a queue of the same name and another type is another queue", async () => {
-    const s = await lacking({ queue: "q", taskQueueType: "activity" });
-    expect(await promote(s)).toBe(MISSING);
-  });
-
-  test("the flag, a change of percentage, and a change to or from unversioned all pass", async () => {
-    const s = await lacking({ backlogs: { a: 3 } });
-    expect(await post(s, RAMP, { buildId: "b", percentage: 5, ignoreMissingTaskQueues: true })).toBe("200");
-    expect(await post(s, RAMP, { buildId: "b", percentage: 50 })).toBe("200");
-    expect(await promote(s)).toBe(MISSING);
-    expect(await post(s, RAMP, { percentage: 5 })).toBe("200");
-    expect(await post(s, CURRENT, {})).toBe("200");
-    expect(await promote(s)).toBe("200");
-  });
-
-  test("a queue that another deployment took over passes, but its polling is not enough", async () => {
-    const s = await lacking({ backlogs: { a: 3 } });
-    await s.poll("x", { deployment: "e", queue: "nightly" });
-    expect(await promote(s)).toBe(MISSING);
-    await s.setCurrent("x", { deployment: "e" });
-    expect(await promote(s)).toBe("200");
-  });
-
-  test.each([
-    ["a backlog", { backlogs: { a: 1 } }, {}],
-    ["a new outcome", { outcomes: { succeeded: 1 } }, { outcomes: { succeeded: 1 } }],
-  ])("%s counts for idleQueueSeconds, as set when the change is asked for", async (_, busy, repeated) => {
-    const s = await lacking(busy);
+  test("when a queue last had work survives a restart, and is judged by the namespace's option", async () => {
+    const s = await lacking({ backlogs: { a: 1 } });
     await s.pass(60_000);
-    await report(s, { backlogs: { a: 0 }, ...repeated });
+    await report(s, { backlogs: { a: 0 } });
     await abortAllDurableObjects();
     expect(await promote(s)).toBe(MISSING);
-    for (const [seconds, expected] of [
-      [61, MISSING],
-      [59, "200"],
-      [null, MISSING],
-    ]) {
-      await setIdle(s, seconds);
-      expect(await promote(s)).toBe(expected);
-    }
+    await setIdle(s, 59);
+    expect(await promote(s)).toBe("200");
   });
 
   test("one poller's old backlog does not hide another's newer outcome", async () => {
@@ -461,32 +329,6 @@ describe("the missing-queue guard", () => {
     await report(s, { identity: "second", backlogs: { a: 0 } });
     expect(await promote(s)).toBe(MISSING);
   });
-});
-
-test("options inherit through three levels; null switches off and unset inherits again", async () => {
-  const s = await polled("a");
-  const paths = ["options", `${D}/options`, `${V}/a/options`];
-  const set = (level, body) => s.ok("POST", paths[level], body);
-  const ttls = () =>
-    Promise.all(
-      paths.map(async (path) => {
-        const { value, from } = (await s.ok("GET", path)).options.pollerTtlSeconds;
-        return `${value} ${from}`;
-      }),
-    );
-  expect(await ttls()).toEqual(["120 default", "120 default", "120 default"]);
-  await set(0, { options: { pollerTtlSeconds: 10 } });
-  await set(1, { options: { pollerTtlSeconds: null } });
-  expect(await ttls()).toEqual(["10 namespace", "null deployment", "null deployment"]);
-  await set(2, { options: { poller_ttl_seconds: 30 } });
-  await set(1, { unset: ["pollerTtlSeconds"] });
-  expect(await ttls()).toEqual(["10 namespace", "10 namespace", "30 version"]);
-  expect((await set(2, { options: { idleQueueSeconds: 0 } })).options).toMatchObject({
-    pollerTtlSeconds: { value: 30, from: "version" },
-    idleQueueSeconds: { value: 0, from: "version" },
-  });
-  expect(await post(s, "options", { options: { colour: 1 } })).toBe("400/3 UNKNOWN_FIELD");
-  expect(await verdict(s, "GET", `${V}/b/options`)).toBe("404/5 VERSION_NOT_FOUND");
 });
 
 test("the list is ordered by name, and a full page always has a token", async () => {
