@@ -4,22 +4,18 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { installPackage } from "../support/installed-package.ts";
 import { launch, ROOT, tempFolder } from "../support/server.ts";
 
-function install(without = []) {
+function fakeCloudflare(initial = {}) {
   const folder = tempFolder();
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const cli = join(installPackage(folder, without), "dist/cli.js");
-  const deploy = (flags, env) => launch(process.execPath, [cli, "deploy", ...flags], { cwd: folder, env }).finished;
-  return { folder, deploy };
-}
-
-function fakeCloudflare(initial = {}) {
-  const { folder, deploy } = install(["wrangler"]);
+  const cli = join(installPackage(folder, ["wrangler"]), "dist/cli.js");
   cpSync(join(ROOT, "test/support/fake-wrangler.cjs"), join(folder, "node_modules/wrangler/index.js"));
   writeFileSync(join(folder, "node_modules/wrangler/package.json"), "{}");
   const file = join(folder, "account.json");
   writeFileSync(file, JSON.stringify({ databases: [{ name: "other", uuid: "other-id" }], commands: [], ...initial }));
   return {
-    deploy: (flags = [], env = {}) => deploy(flags, { FAKE_ACCOUNT: file, ...env }),
+    deploy: (flags = [], env = {}) =>
+      launch(process.execPath, [cli, "deploy", ...flags], { cwd: folder, env: { FAKE_ACCOUNT: file, ...env } })
+        .finished,
     account: () => JSON.parse(readFileSync(file, "utf8")),
   };
 }
@@ -29,7 +25,7 @@ const deployedBefore = {
   worker: { database: "old-id", secrets: { RAMPLINE_TOKEN: "old-token" } },
 };
 
-describe("rampline deploy", { timeout: 60_000 }, () => {
+describe("rampline deploy", () => {
   test("creates and migrates the database, deploys, and prints the token that it set", async () => {
     const { deploy, account } = fakeCloudflare();
     const { code, stdout } = await deploy();
@@ -87,17 +83,5 @@ describe("rampline deploy", { timeout: 60_000 }, () => {
     const { deploy, account } = fakeCloudflare(deployedBefore);
     expect((await deploy([], { FAKE_FAILURE: "secret list --format json" })).code).toBe(1);
     expect(account().worker).toEqual(deployedBefore.worker);
-  });
-
-  test("passes the real wrangler's dry run from an installed package", async () => {
-    const quiet = {
-      WRANGLER_SEND_METRICS: "false",
-      WRANGLER_SEND_ERROR_REPORTS: "false",
-      WRANGLER_HIDE_BANNER: "true",
-    };
-    const { code, stdout, stderr } = await install().deploy(["--dry-run"], quiet);
-    expect(code, stderr).toBe(0);
-    expect(stdout).toContain("env.DB");
-    expect(stdout).toContain("env.DEPLOYMENTS");
   });
 });

@@ -22,10 +22,10 @@ async function run(cwd, command, args, env = {}) {
 
 const evaluate = (project, code, env) => run(project, process.execPath, ["--input-type=module", "-e", code], env);
 
-async function install(project, ...specs) {
+async function install(project, ...args) {
   mkdirSync(project);
   writeFileSync(join(project, "package.json"), JSON.stringify({ private: true, type: "module" }));
-  await run(project, "npm", ["install", ...specs]);
+  await run(project, "npm", ["install", ...args]);
 }
 
 function compile(project, code, options) {
@@ -67,14 +67,6 @@ const ADAPTER_USE = `
 beforeAll(async () => {
   const unwanted = ["node_modules", "dist", ".git", ".wrangler", ".rampline", ".dev.vars"];
   cpSync(ROOT, source, { recursive: true, filter: (path) => !unwanted.includes(relative(ROOT, path)) });
-  const git = (...args) =>
-    run(source, "git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], {
-      GIT_CONFIG_GLOBAL: "/dev/null",
-    });
-  await git("init");
-  await git("add", ".");
-  await git("commit", "-m", "Sources");
-  symlinkSync(join(ROOT, "node_modules"), join(source, "node_modules"));
 });
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 
@@ -106,14 +98,24 @@ function worksWhenInstalled(project) {
   });
 
   test("passes the dry run of a deploy", async () => {
-    expect(await run(project, "npx", ["--no", "--", "rampline", "deploy", "--dry-run"])).toContain("env.DEPLOYMENTS");
+    const printed = await run(project, "npx", ["--no", "--", "rampline", "deploy", "--dry-run"]);
+    expect(printed).toContain("env.DB");
+    expect(printed).toContain("env.DEPLOYMENTS");
   });
 }
 
-// npm installs every build tool for this, which would take CI too near its limit: npm run test:git-install.
-describe.runIf(process.env.TEST_GIT_INSTALL)("from git, without the peers", () => {
+function fromGit() {
   const project = join(scratch, "from-git");
-  beforeAll(() => install(project, `git+${pathToFileURL(source)}`), INSTALL_MS);
+  beforeAll(async () => {
+    const git = (...args) =>
+      run(source, "git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], {
+        GIT_CONFIG_GLOBAL: "/dev/null",
+      });
+    await git("init");
+    await git("add", ".");
+    await git("commit", "-m", "Sources");
+    await install(project, `git+${pathToFileURL(source)}`);
+  }, INSTALL_MS);
 
   worksWhenInstalled(project);
 
@@ -121,17 +123,21 @@ describe.runIf(process.env.TEST_GIT_INSTALL)("from git, without the peers", () =
     const unwanted = [...PEERS, "typescript", "hono"];
     expect(unwanted.filter((name) => existsSync(join(project, "node_modules", name)))).toEqual([]);
   });
-});
+}
 
-describe("from a tarball, with the peers", () => {
+function fromTarball() {
   const project = join(scratch, "from-tarball");
   const home = join(project, "node_modules/rampline");
   beforeAll(async () => {
+    symlinkSync(join(ROOT, "node_modules"), join(source, "node_modules"));
     mkdirSync(join(source, "dist/client"), { recursive: true });
     writeFileSync(join(source, "dist/client/chunk-OLD.js"), "");
     const [{ filename }] = JSON.parse(await run(source, "npm", ["pack", "--json"]));
-    const peers = [...PEERS, "@types/node"].map((name) => `${name}@${manifest.devDependencies[name]}`);
-    await install(project, join(source, filename), ...peers);
+    // npm links the checkout's own copies of these. The install from git fetches its dependencies as a user's does.
+    const linked = [...Object.keys(manifest.dependencies), ...PEERS, "@types/node"].map((name) =>
+      join(ROOT, "node_modules", name),
+    );
+    await install(project, "--offline", "--ignore-scripts", "--no-install-links", join(source, filename), ...linked);
   }, INSTALL_MS);
 
   worksWhenInstalled(project);
@@ -140,7 +146,7 @@ describe("from a tarball, with the peers", () => {
     expect(readdirSync(join(home, "dist/client"))).not.toContain("chunk-OLD.js");
   });
 
-  test("importing the client loads only the client and the core", async () => {
+  test("importing the client loads no server code and no library", async () => {
     const stdin = { contents: 'import "rampline"', resolveDir: project };
     const options = { absWorkingDir: home, bundle: true, platform: "node", write: false, metafile: true };
     const { "<stdin>": _, ...loaded } = (await build({ ...options, stdin })).metafile.inputs;
@@ -149,8 +155,8 @@ describe("from a tarball, with the peers", () => {
 
     // esbuild heads each module of a bundle with its path.
     const text = Object.keys(loaded).map((path) => readFileSync(join(home, path), "utf8"));
-    const folders = text.join("\n").match(/(?<=^\/\/ ).+(?=\/[^/\n]+$)/gm);
-    expect(new Set(folders)).toEqual(new Set(["src/client", "src/core"]));
+    const folders = text.join("\n").match(/(?<=^\/\/ )[^/\s]+\/[^/\s]+(?=\/\S+$)/gm);
+    expect(new Set(folders)).toEqual(new Set(["src/client", "src/contract", "src/core"]));
   });
 
   test("each adapter throws the client's own error classes", async () => {
@@ -171,4 +177,8 @@ describe("from a tarball, with the peers", () => {
     const options = { module: "preserve", moduleResolution: "bundler", types: ["node"] };
     expect(await compile(project, ADAPTER_USE, options)).toBe("");
   });
-});
+}
+
+// For an install from git, npm fetches every build tool. So that is a step of its own: npm run test:git-install.
+if (process.env.TEST_GIT_INSTALL) describe("from git, without the peers", fromGit);
+else describe("from a tarball, with the peers", fromTarball);
