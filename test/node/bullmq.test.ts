@@ -8,11 +8,13 @@ import { Lanes } from "../../src/adapters/bullmq/lanes.ts";
 import { laneOf, Rampline } from "../../src/client/index.ts";
 import { startRedis } from "../support/brokers.ts";
 import { lacks } from "../support/programs.ts";
-import { TestServer } from "../support/server.ts";
+import { fetchAndClose, TestServer } from "../support/server.ts";
+import { until } from "../support/until.ts";
 
-const until = (check) => vi.waitFor(check, { timeout: 20_000, interval: 25 });
+// The cases mostly wait, so many run at once.
+vi.setConfig({ maxConcurrency: 10 });
 
-describe.skipIf(lacks("redis-server"))("rampline/bullmq", { concurrent: true, timeout: 60_000 }, () => {
+describe.skipIf(lacks("redis-server")).concurrent("rampline/bullmq", () => {
   let server, broker, redis, connection, client;
   let made = 0;
 
@@ -20,8 +22,8 @@ describe.skipIf(lacks("redis-server"))("rampline/bullmq", { concurrent: true, ti
     [server, broker] = await Promise.all([TestServer.start(), startRedis()]);
     connection = { host: broker.host, port: broker.port };
     redis = new Redis(connection);
-    client = new Rampline({ url: server.url, token: server.token });
-  }, 60_000);
+    client = new Rampline({ url: server.url, token: server.token, fetch: fetchAndClose });
+  });
 
   afterAll(async () => {
     redis?.disconnect();
@@ -211,7 +213,12 @@ describe.skipIf(lacks("redis-server"))("rampline/bullmq", { concurrent: true, ti
   test("a new lane takes the pause and the limits, and their changes", async (context) => {
     const s = stage(context);
     const queue = s.queue({ prefix: "{tag}" });
+    const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    context.onTestFinished(() => warn.mockRestore());
     await Promise.all([queue.pause(), queue.setGlobalConcurrency(3), queue.setGlobalRateLimit(50, 1000)]);
+    expect(warn.mock.calls).toMatchObject([
+      [expect.stringContaining("each lane"), { code: "RAMPLINE_LIMIT_PER_LANE" }],
+    ]);
     await s.worker("v1", undefined, { prefix: "{tag}" });
     await s.handle.setCurrentVersion("v1");
     const meta = () => redis.hmget(`{tag}:${s.lane("v1")}:meta`, "paused", "concurrency", "max", "duration");

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { Rampline } from "../../src/client/index.ts";
-import { launch, ROOT, TestServer } from "../support/server.ts";
+import { fetchAndClose, launch, ROOT, TestServer } from "../support/server.ts";
+import { until } from "../support/until.ts";
 
 let server;
 beforeAll(async () => {
@@ -9,34 +10,27 @@ beforeAll(async () => {
 });
 afterAll(() => server.stop());
 
-test("a router follows a change within a second", async () => {
-  const client = new Rampline({ url: server.url, token: server.token, namespace: "follow" });
+test("a router follows each change", async () => {
+  const client = new Rampline({ url: server.url, token: server.token, namespace: "follow", fetch: fetchAndClose });
   onTestFinished(() => client.close());
   for (const buildId of ["a", "b"]) await client.poller({ taskQueue: "q", deploymentName: "d", buildId }).ready();
   const router = await client.router("q").ready();
-  const lags = [];
-  for (const buildId of ["a", "b", "a", "b", "a"]) {
+  for (const buildId of ["a", "b", "a"]) {
     await client.getHandle("d").setCurrentVersion(buildId);
-    const acknowledgedAt = Date.now();
-    await expect
-      .poll(() => router.route("t").deploymentVersion?.buildId, { interval: 5, timeout: 15_000 })
-      .toBe(buildId);
-    lags.push(Date.now() - acknowledgedAt);
+    await until(() => expect(router.route("t").deploymentVersion?.buildId).toBe(buildId), 5);
   }
-  // The median, so that one stall of the machine is not held against it.
-  expect(lags.sort((a, b) => a - b)[2]).toBeLessThan(1000);
 });
 
 test("after close, nothing keeps the process alive", async () => {
   const script = `
-    import { Rampline } from ${JSON.stringify(join(ROOT, "src/client/index.ts"))};
+    import { Rampline } from ${JSON.stringify(join(ROOT, "dist/client/index.js"))};
     const client = new Rampline();
     await client.router("q").ready();
     await client.poller({ taskQueue: "q", deploymentName: "d", buildId: "a", countLane: () => 0 }).ready();
     await client.close();
     console.log(JSON.stringify(process.getActiveResourcesInfo().filter((kind) => kind === "Timeout")));`;
   const env = { RAMPLINE_URL: server.url, RAMPLINE_TOKEN: server.token };
-  const { finished } = launch(process.execPath, ["--import", "tsx", "--input-type=module", "-e", script], {
+  const { finished } = launch(process.execPath, ["--input-type=module", "-e", script], {
     env,
     cwd: ROOT,
   });

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { processTree, runningProcesses } from "../support/processes.ts";
+import { processTree, stillRunning } from "../support/processes.ts";
 import { lacks } from "../support/programs.ts";
 import { launch, ROOT, TestServer, tempFolder } from "../support/server.ts";
 
@@ -48,8 +48,7 @@ describe("the order service", () => {
     ]);
 
     expect(processes.map(({ command }) => command)).toEqual(expect.arrayContaining(["redis-server", "workerd"]));
-    const left = () => runningProcesses().filter(({ pid }) => processes.some((own) => own.pid === pid));
-    await expect.poll(left, PATIENTLY).toEqual([]);
+    await expect.poll(() => stillRunning(processes), PATIENTLY).toEqual([]);
     expect(readdirSync(TMPDIR).filter((name) => name.startsWith("rampline"))).toEqual([]);
   });
 

@@ -4,9 +4,10 @@ import { likelihoodRatio } from "../../src/core/rollout/likelihood.ts";
 import { measure } from "../support/guard-simulation.ts";
 import { badUnderLoad, healthy, OUTAGES, steady } from "../support/guard-worlds.ts";
 
+// These runs are enough to show a wrong threshold or a baseline that is ignored. The benchmark makes more.
 describe("in a seeded simulation, the guard", () => {
-  it("rolls back at most 2% of 1,000 healthy rollouts", () => {
-    expect(measure(healthy(60, 50), 1000).rolledBackShare).toBeLessThanOrEqual(0.02);
+  it("rolls back at most 2% of 200 healthy rollouts", () => {
+    expect(measure(healthy(60, 50), 200).rolledBackShare).toBeLessThanOrEqual(0.02);
   });
 
   it.each([
@@ -14,11 +15,11 @@ describe("in a seeded simulation, the guard", () => {
     [0.2, 40],
     [1, 10],
   ])("stops a failure rate of %d within a median of %d tasks", (rate, most) => {
-    expect(measure(steady(rate, 1000), 200).medianTasks).toBeLessThanOrEqual(most);
+    expect(measure(steady(rate, 1000), 41).medianTasks).toBeLessThanOrEqual(most);
   });
 
   it.each(Object.keys(OUTAGES))("blames the canary for at most 1 in 50 shared outages %s", (name) => {
-    expect(measure(OUTAGES[name], 100).rolledBackShare).toBeLessThanOrEqual(0.02);
+    expect(measure(OUTAGES[name], 50).rolledBackShare).toBeLessThanOrEqual(0.02);
   });
 
   it("stops a build that turns bad at a later step", () => {

@@ -5,12 +5,12 @@ import { lanePlans, versioned } from "../../src/adapters/pg-boss/index.ts";
 import { laneOf, Rampline } from "../../src/client/index.ts";
 import { startPostgres } from "../support/brokers.ts";
 import { freePort, lacks } from "../support/programs.ts";
-import { TestServer } from "../support/server.ts";
+import { fetchAndClose, TestServer } from "../support/server.ts";
+import { until } from "../support/until.ts";
 
 vi.setConfig({ maxConcurrency: 10 });
 
 const FAST = { pollingIntervalSeconds: 0.5 };
-const eventually = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
 
 describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
   let server;
@@ -22,7 +22,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
 
   beforeAll(async () => {
     [server, postgres] = await Promise.all([TestServer.start(), startPostgres()]);
-    client = new Rampline({ url: server.url, token: server.token });
+    client = new Rampline({ url: server.url, token: server.token, fetch: fetchAndClose });
     plain = await new Plain({ connectionString: postgres.url, schedule: false, supervise: false }).start();
   });
 
@@ -69,7 +69,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
     }
     const handle = client.getHandle(name);
     await handle.setCurrentVersion(builds[0]);
-    await eventually(async () => {
+    await until(async () => {
       const { body } = await server.api("POST", `task-queues/${name}/poll`, {});
       expect(body.lanes).toHaveLength(builds.length + 1);
       expect(body.lanes.find(({ buildId }) => buildId === builds[0]).forward).toBe(false);
@@ -154,7 +154,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
     const id = await boss.send("same", data, { routingKey: 7 });
     const handler = vi.fn(async () => ({ done: true }));
     await boss.work("same", FAST, handler);
-    await eventually(async () => expect(await boss.getJobById("same", id)).toMatchObject({ output: { done: true } }));
+    await until(async () => expect(await boss.getJobById("same", id)).toMatchObject({ output: { done: true } }));
     expect(handler.mock.calls).toEqual([[[{ id, name: "same", data, expireInSeconds: "900.000000" }]]]);
   });
 
@@ -172,14 +172,14 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
     const ran = [];
     await boss.work("moves", FAST, async ([job]) => ran.push(job.id));
     await handle.setCurrentVersion("new");
-    await eventually(async () => expect(await plain.getQueueSize(from, { before: "completed" })).toBe(1));
+    await until(async () => expect(await plain.getQueueSize(from, { before: "completed" })).toBe(1));
     expect(await Promise.all([delayed, retried].map(rowsOf))).toEqual(before.map(([row]) => [{ ...row, name: to }]));
     expect(await rowsOf(held)).toMatchObject([{ name: from, state: "active" }]);
-    await eventually(async () => expect(await rowsOf(dead)).toMatchObject([{ state: "completed", retry_count: 1 }]));
+    await until(async () => expect(await rowsOf(dead)).toMatchObject([{ state: "completed", retry_count: 1 }]));
     expect(ran).toEqual([dead]);
     expect(await rowsOf(spent)).toMatchObject([{ name: to, retry_count: 0 }]);
     await boss.stop();
-    await eventually(async () => expect(await outcomes(handle)).toEqual({ succeeded: 0, failed: 0 }));
+    await until(async () => expect(await outcomes(handle)).toEqual({ succeeded: 0, failed: 0 }));
   });
 
   test("only first attempts count, and a timeout or a call of fail() is a failure", async () => {
@@ -198,9 +198,9 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
       );
     }
     for (let n = 0; n < 2; n++) await boss.work("outcomes", FAST, ([job]) => acts[job.data.act](job.id));
-    await eventually(async () => expect(await boss.getQueueSize("outcomes", { before: "completed" })).toBe(0));
+    await until(async () => expect(await boss.getQueueSize("outcomes", { before: "completed" })).toBe(0));
     await boss.stop();
-    await eventually(async () => expect(await outcomes(handle)).toEqual({ succeeded: 1, failed: 3 }));
+    await until(async () => expect(await outcomes(handle)).toEqual({ succeeded: 1, failed: 3 }));
   });
 
   test("an attempt whose worker died counts as a failure of that build", async () => {
@@ -212,7 +212,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
     await sql("UPDATE died.job SET state = 'active', started_on = now() - interval '1 hour'");
     await boss.maintain();
     await boss.work("died", FAST, async () => {});
-    await eventually(async () => expect(await outcomes(handle)).toEqual({ succeeded: 0, failed: 1 }));
+    await until(async () => expect(await outcomes(handle)).toEqual({ succeeded: 0, failed: 1 }));
   });
 
   test("with the server away, each job of a batch sends its next step, and the closes wait", async () => {
@@ -228,7 +228,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
       }
     });
     const owed = () => sql("SELECT execution_id AS id FROM pgboss.rampline_close WHERE queue = 'batch' ORDER BY 1");
-    await eventually(async () => expect(await owed()).toEqual(ids.map((id) => ({ id }))));
+    await until(async () => expect(await owed()).toEqual(ids.map((id) => ({ id }))));
   });
 
   test("an execution closes on its last failure, not before", async () => {
@@ -244,8 +244,8 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
       owed.push(await sql("SELECT closes FROM pgboss.rampline_stamp WHERE queue = 'closes'"));
       throw new Error("no");
     });
-    await eventually(() => expect(owed).toEqual(Array(3).fill([{ closes: true }])));
-    await eventually(async () => expect(await open()).toBe(0));
+    await until(() => expect(owed).toEqual(Array(3).fill([{ closes: true }])));
+    await until(async () => expect(await open()).toBe(0));
     await expect(boss.send("closes", {}, { executionId: "closes-2", priority: 0.5 })).rejects.toThrow(/priority/);
     await expect(client.executions.describe("closes-2")).rejects.toMatchObject({ name: "NotFoundError" });
   });
@@ -258,7 +258,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
     await boss.deleteJob("sweep", await boss.send("sweep", {}));
     await boss.stop();
     const waiting = await (await boss.start()).send("sweep", {});
-    await eventually(async () => {
+    await until(async () => {
       const stamps = await sql(
         "SELECT id, closes FROM pgboss.rampline_stamp WHERE queue = 'sweep' ORDER BY stamped_on",
       );
@@ -274,7 +274,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
     await plain.schedule("cron", "0 0 29 2 *");
     await boss.schedule("cron", "* * * * *", { tick: true }, { priority: 4 });
     expect(await boss.getSchedules()).toMatchObject([{ name: "cron", cron: "* * * * *" }]);
-    await eventually(async () => {
+    await until(async () => {
       const [job] = await sql("SELECT data, priority FROM pgboss.job WHERE name = $1", lane("cron", "v1"));
       expect(job).toEqual({ data: { tick: true }, priority: 4 });
     });

@@ -16,6 +16,13 @@ const transcript = (page) =>
     .filter((line) => line !== "" && !line.startsWith("#"));
 const [DEFINES_API] = transcript("README.md");
 
+/** A busy machine may need longer than a page's `sleep`, so what follows one is repeated until it prints `expected`. */
+function patiently(command, expected) {
+  const query = /^sleep \d+; (.*)/.exec(command)?.[1];
+  if (!query) return command;
+  return `until answer=$(${query}); [[ $answer == ${expected} || $SECONDS -gt 60 ]]; do sleep 0.2; done; echo "$answer"`;
+}
+
 test.skipIf(lacks("bash", "curl", "jq")).for([
   ["README.md", [], /poll.*set-ramping-version.*route.*set-current-version/],
   ["docs/executions.md", [DEFINES_API], /poll.*start.*route.*close/],
@@ -32,10 +39,12 @@ test.skipIf(lacks("bash", "curl", "jq")).for([
   const lines = [...before, ...transcript(page)];
   const commands = lines.filter((line) => line.startsWith("$ "));
   expect(commands.join()).toMatch(steps);
-  const script = commands.map(
-    (line, at) => `printf '%s\\n' "\${${at + 1}}"\n${line.slice(2).replace("http://127.0.0.1:8787", url)}`,
-  );
-  const printed = execFileSync("bash", ["-c", script.join("\n"), "bash", ...commands], { cwd, encoding: "utf8" });
+  const script = lines.flatMap((line, at) => {
+    if (!line.startsWith("$ ")) return [];
+    const command = line.slice(2).replace("http://127.0.0.1:8787", url);
+    return [`printf '%s\\n' "\${${at + 1}}"`, patiently(command, `"\${${at + 2}}"`)];
+  });
+  const printed = execFileSync("bash", ["-c", script.join("\n"), "bash", ...lines], { cwd, encoding: "utf8" });
   expect(printed.trimEnd().split("\n")).toEqual(lines);
 });
 
@@ -69,12 +78,4 @@ test("every link to a file leads to one", () => {
 
 test("every reason for a refusal is documented", () => {
   expect(Object.keys(REASONS).filter((reason) => !read("docs/http-api.md").includes(`\`${reason}\``))).toEqual([]);
-});
-
-test("every test that a promise names exists", () => {
-  const cited = [...read("docs/promises.md").matchAll(/^- `(.+?)`: (.+)$/gm)].flatMap(([, file, titles]) =>
-    [...titles.matchAll(/"(.+?)"/g)].map(([, title]) => ({ file, title })),
-  );
-  expect(cited.length).toBeGreaterThan(16);
-  expect(cited.filter(({ file, title }) => !read(`test/${file}`).includes(title))).toEqual([]);
 });

@@ -1,32 +1,38 @@
-import { expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { processTree, stillRunning } from "../support/processes.ts";
 import { TestServer } from "../support/server.ts";
+import { until } from "../support/until.ts";
 
 const VERSION = "worker-deployment-versions/orders";
 const RAMP = "worker-deployments/orders/set-ramping-version";
 const firstRamp = { buildId: "v2", percentage: 10, salt: "pepper", requestId: "first-ramp" };
 const taskIds = Array.from({ length: 200 }, (_, i) => `order-${i}`);
 
-async function fill(server) {
-  await server.ok("POST", "options", { options: { pollerTtlSeconds: 3600 } });
+const server = new TestServer();
+beforeAll(() => server.restart());
+afterAll(() => server.stop());
+
+async function fill(call, namespace) {
+  await call("POST", "options", { options: { pollerTtlSeconds: 3600 } });
   for (const [buildId, backlog] of Object.entries({ v1: 7, v2: 3 })) {
-    await server.ok("POST", "task-queues/emails/poll", {
+    await call("POST", "task-queues/emails/poll", {
       identity: `worker-${buildId}`,
       deploymentOptions: { deploymentName: "orders", buildId },
       backlogs: { [buildId]: backlog },
     });
   }
-  await server.ok("POST", "worker-deployments/orders/set-current-version", { buildId: "v1" });
-  const rampAnswer = await server.ok("POST", RAMP, firstRamp);
-  await server.ok("POST", RAMP, { buildId: "v2", percentage: 40 });
-  await server.ok("POST", "worker-deployments/orders/options", { options: { idleQueueSeconds: 77 } });
-  await server.ok("POST", `${VERSION}/v1/options`, { options: { idleQueueSeconds: 88 } });
-  await server.ok("POST", `${VERSION}/v1/update-metadata`, { upsertEntries: { commit: "abc123" } });
-  const key = await server.ok("POST", "/api/v1/keys", { name: "dashboard", role: "reader", namespace: "default" });
+  await call("POST", "worker-deployments/orders/set-current-version", { buildId: "v1" });
+  const rampAnswer = await call("POST", RAMP, firstRamp);
+  await call("POST", RAMP, { buildId: "v2", percentage: 40 });
+  await call("POST", "worker-deployments/orders/options", { options: { idleQueueSeconds: 77 } });
+  await call("POST", `${VERSION}/v1/options`, { options: { idleQueueSeconds: 88 } });
+  await call("POST", `${VERSION}/v1/update-metadata`, { upsertEntries: { commit: "abc123" } });
+  const key = await call("POST", "/api/v1/keys", { name: "dashboard", role: "reader", namespace });
   return { rampAnswer, key };
 }
 
-async function snapshot(server) {
-  const get = (path) => server.ok("GET", path);
+async function snapshot(call) {
+  const get = (path) => call("GET", path);
   return {
     deployments: await get("worker-deployments"),
     deployment: await get("worker-deployments/orders"),
@@ -37,29 +43,33 @@ async function snapshot(server) {
     deploymentOptions: await get("worker-deployments/orders/options"),
     keys: await get("/api/v1/keys"),
     route: await get("task-queues/emails/route?taskId=order-1"),
-    routes: await server.ok("POST", "task-queues/emails/route-batch", { taskIds }),
+    routes: await call("POST", "task-queues/emails/route-batch", { taskIds }),
   };
 }
 
-test.each(["SIGTERM", "SIGKILL"])(
-  "after %s and a restart, everything is as it was",
-  { timeout: 60_000 },
-  async (signal) => {
-    const server = await TestServer.start();
-    onTestFinished(() => server.stop());
-    const { rampAnswer, key } = await fill(server);
-    const before = await snapshot(server);
-    expect(before.routes.targets).toHaveLength(2);
-    expect(JSON.stringify(before.v1.pollers)).toContain("worker-v1");
-    expect(JSON.stringify(before.v1.backlog)).toContain("7");
-    expect(JSON.stringify(before.v1)).toContain("abc123");
+test.each([
+  ["SIGKILL", null],
+  ["SIGTERM", 0],
+  ["SIGINT", 0],
+])("%s leaves no process, and a restart at once on the same port finds everything as it was", async (signal, code) => {
+  const namespace = signal.toLowerCase();
+  const base = `${server.url}/api/v1/namespaces/${namespace}/`;
+  const call = (method, path, body) => server.ok(method, new URL(path, base).href, body);
+  const { rampAnswer, key } = await fill(call, namespace);
+  const before = await snapshot(call);
+  expect(before.routes.targets).toHaveLength(2);
+  expect(JSON.stringify(before.v1.pollers)).toContain("worker-v1");
+  expect(JSON.stringify(before.v1.backlog)).toContain("7");
+  expect(JSON.stringify(before.v1)).toContain("abc123");
+  const processes = processTree(server.pid);
+  expect(processes.some(({ command }) => command.endsWith("workerd"))).toBe(true);
 
-    await server.kill(signal);
-    await server.restart();
+  expect(await server.kill(signal)).toMatchObject({ code, stderr: "" });
+  await server.restart();
 
-    expect(await snapshot(server)).toEqual(before);
-    expect((await server.api("GET", "worker-deployments", undefined, key.token)).status).toBe(200);
-    expect(await server.ok("POST", RAMP, firstRamp)).toEqual(rampAnswer);
-    expect(await snapshot(server)).toEqual(before);
-  },
-);
+  expect(await snapshot(call)).toEqual(before);
+  expect((await server.api("GET", `${base}worker-deployments`, undefined, key.token)).status).toBe(200);
+  expect(await call("POST", RAMP, firstRamp)).toEqual(rampAnswer);
+  expect(await snapshot(call)).toEqual(before);
+  await until(() => expect(stillRunning(processes)).toEqual([]));
+});

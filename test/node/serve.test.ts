@@ -1,12 +1,12 @@
 import { cpSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { installPackage } from "../support/installed-package.ts";
-import { processTree, runningProcesses } from "../support/processes.ts";
-import { CLI, launch, ROOT, rampline, TestServer, tempFolder } from "../support/server.ts";
+import { processTree, stillRunning } from "../support/processes.ts";
+import { CLI, fetchAndClose, launch, ROOT, rampline, TestServer, tempFolder } from "../support/server.ts";
+import { until } from "../support/until.ts";
 
 const LISTENING = /listening on (\S+)\n/;
-const SLOW = { timeout: 60_000 };
 
 function folder() {
   const path = tempFolder();
@@ -27,16 +27,9 @@ function serve(data, { cli = CLI, flags = [], ...options } = {}) {
   return stoppedAfterTest(launch(process.execPath, [cli, "serve", "--port", "0", "--data", data, ...flags], options));
 }
 
-async function testServer() {
-  const server = await TestServer.start();
-  onTestFinished(() => server.stop());
-  return server;
-}
-
 async function expectAllToEnd(processes) {
   expect(processes.some(({ command }) => command.endsWith("workerd"))).toBe(true);
-  const pids = processes.map(({ pid }) => pid);
-  await expect.poll(() => runningProcesses().filter(({ pid }) => pids.includes(pid)), { timeout: 20_000 }).toEqual([]);
+  await until(() => expect(stillRunning(processes)).toEqual([]));
 }
 
 async function expectError(launched, exitCode, text) {
@@ -48,23 +41,11 @@ async function expectError(launched, exitCode, text) {
 
 async function statusWith(url, token) {
   const headers = { authorization: `Bearer ${token}` };
-  return (await fetch(`${url}/api/v1/namespaces/default/worker-deployments`, { headers })).status;
+  return (await fetchAndClose(`${url}/api/v1/namespaces/default/worker-deployments`, { headers })).status;
 }
 
-describe("stopping", SLOW, () => {
-  test.each([
-    ["SIGINT", 0],
-    ["SIGTERM", 0],
-    ["SIGKILL", null],
-  ])("%s leaves no process, and the port and folder can be used at once", async (signal, exitCode) => {
-    const server = await testServer();
-    const processes = processTree(server.pid);
-    expect(await server.kill(signal)).toMatchObject({ code: exitCode, stderr: "" });
-    await server.restart();
-    expect((await server.api("GET", "worker-deployments")).status).toBe(200);
-    await expectAllToEnd(processes);
-  });
-
+// Signals to the server itself are in restart.test.ts.
+describe("stopping", () => {
   test.each([
     ["SIGTERM", "alone"],
     ["SIGKILL", "alone"],
@@ -98,27 +79,34 @@ describe("stopping", SLOW, () => {
   });
 });
 
-describe("refusing to start", SLOW, () => {
-  test("a port in use and a held folder are errors that leave the first server alone", async () => {
-    const first = await testServer();
+describe("a running server", () => {
+  const first = new TestServer();
+  beforeAll(() => first.restart());
+  afterAll(() => first.stop());
+
+  test("is left alone by another that wants its port or its folder", async () => {
     const { port } = new URL(first.url);
     await expectError(serve(folder(), { flags: ["--port", port] }), 4, `Port ${port} on 127.0.0.1 is already in use`);
     await expectError(serve(first.dataDir), 4, "is in use by another Rampline server");
-    expect((await first.api("GET", "worker-deployments")).status).toBe(200);
+    expect(await statusWith(first.url, first.token)).toBe(200);
   });
 
-  test("of three servers started at once on one folder, one runs", async () => {
-    const data = folder();
-    const outcomes = await Promise.allSettled([1, 2, 3].map(() => serve(data).printed(LISTENING)));
-    expect(outcomes.map(({ status }) => status).sort()).toEqual(["fulfilled", "rejected", "rejected"]);
-  });
-
-  test("a copy of a held folder is not held", async () => {
+  test("does not hold a copy of its folder: of three servers started at once on that, one runs", async () => {
     const copy = folder();
-    cpSync((await testServer()).dataDir, copy, { recursive: true });
-    expect((await fetch(`${await serve(copy).printed(LISTENING)}/healthz`)).status).toBe(200);
+    cpSync(first.dataDir, copy, { recursive: true });
+    const outcomes = await Promise.allSettled([1, 2, 3].map(() => serve(copy).printed(LISTENING)));
+    expect(outcomes.map(({ status }) => status).sort()).toEqual(["fulfilled", "rejected", "rejected"]);
+    expect((await fetchAndClose(`${outcomes.find(({ value }) => value).value}/healthz`)).status).toBe(200);
   });
 
+  test("takes its admin token from RAMPLINE_TOKEN, and neither prints nor stores it", async () => {
+    expect([await statusWith(first.url, first.token), await statusWith(first.url, "other")]).toEqual([200, 401]);
+    expect((await first.kill("SIGTERM")).stdout).not.toContain(first.token);
+    expect(readdirSync(first.dataDir)).not.toContain("token");
+  });
+});
+
+describe("refusing to start", () => {
   test("a data folder that cannot be written is bad usage", async () => {
     await expectError(serve(join(CLI, "data")), 2, "Cannot write to the data folder");
   });
@@ -128,30 +116,19 @@ describe("refusing to start", SLOW, () => {
   });
 });
 
-describe("the admin token", SLOW, () => {
-  test("is made in .rampline, readable by its owner alone, and printed again after a restart", async () => {
-    const cwd = folder();
-    const first = stoppedAfterTest(rampline(["serve", "--port", "0"], { cwd }));
-    const token = await first.printed(/Admin token: (\S+)\n/);
-    await first.stop();
-    expect(statSync(join(cwd, ".rampline/token")).mode & 0o777).toBe(0o600);
+test("an admin token is made in .rampline, readable by its owner alone, and printed again after a restart", async () => {
+  const cwd = folder();
+  const first = stoppedAfterTest(rampline(["serve", "--port", "0"], { cwd }));
+  const token = await first.printed(/Admin token: (\S+)\n/);
+  await first.stop();
+  expect(statSync(join(cwd, ".rampline/token")).mode & 0o777).toBe(0o600);
 
-    const second = JSON.parse(await serve(".rampline", { cwd, flags: ["--json"] }).printed(/.*\n/));
-    expect(second.token).toBe(token);
-    expect(await statusWith(second.url, token)).toBe(200);
-  });
-
-  test("comes from RAMPLINE_TOKEN when that is set, and is then neither printed nor stored", async () => {
-    const data = folder();
-    const server = serve(data, { env: { RAMPLINE_TOKEN: "given-token" } });
-    const url = await server.printed(LISTENING);
-    expect([await statusWith(url, "given-token"), await statusWith(url, "other")]).toEqual([200, 401]);
-    expect((await server.stop()).stdout).not.toContain("given-token");
-    expect(readdirSync(data)).not.toContain("token");
-  });
+  const second = JSON.parse(await serve(".rampline", { cwd, flags: ["--json"] }).printed(/.*\n/));
+  expect(second.token).toBe(token);
+  expect(await statusWith(second.url, token)).toBe(200);
 });
 
-test("a failed migration leaves nothing behind, and data from a newer release is refused", SLOW, async () => {
+test("a failed migration leaves nothing behind, and data from a newer release is refused", async () => {
   const data = folder();
   const newer = installPackage(folder());
   const cli = join(newer, "dist/cli.js");

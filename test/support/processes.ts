@@ -27,3 +27,7 @@ export function processTree(root: number | undefined, all = runningProcesses()):
   const children = all.filter(({ parent }) => parent === root);
   return [...all.filter(({ pid }) => pid === root), ...children.flatMap(({ pid }) => processTree(pid, all))];
 }
+
+/** Those of `processes` that have yet to end. */
+export const stillRunning = (processes: ProcessInfo[]): ProcessInfo[] =>
+  runningProcesses().filter(({ pid }) => processes.some((known) => known.pid === pid));

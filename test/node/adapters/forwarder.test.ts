@@ -3,7 +3,7 @@ import type { Broker, IdleTask } from "../../../src/adapters/shared/broker.ts";
 import { Forwarder } from "../../../src/adapters/shared/forwarder.ts";
 import { serviceOf } from "../../../src/adapters/shared/service.ts";
 import type { Rampline } from "../../../src/client/index.ts";
-import { TestServer } from "../../support/server.ts";
+import { fetchAndClose, TestServer } from "../../support/server.ts";
 import { until } from "../../support/until.ts";
 
 let server: TestServer;
@@ -15,7 +15,7 @@ afterAll(() => server?.stop());
 /** One pass over the lanes of two inactive builds. Returns the ids that it moved, and what went wrong. */
 async function forward(
   contents: Record<"a" | "b", IdleTask[] | Error>,
-  send: typeof fetch = fetch,
+  send: typeof fetch = fetchAndClose,
   meanwhile?: (client: Rampline) => Promise<unknown>,
 ) {
   const [moved, errors] = [[] as string[], [] as unknown[]];
@@ -66,7 +66,7 @@ test.each([
 
 test.each(["/executions?", "/executions/route"])("forwards unpinned tasks while %s fails", async (path) => {
   const failing: typeof fetch = (url, init) =>
-    String(url).includes(path) ? Promise.reject(new TypeError("fetch failed")) : fetch(url, init);
+    String(url).includes(path) ? Promise.reject(new TypeError("fetch failed")) : fetchAndClose(url, init);
   const step = (id: string) => ({ ...task(id), executionId: id });
   const { moved, errors } = await forward({ a: [step("first"), task("one"), step("second")], b: [] }, failing);
   expect(moved).toEqual(["one"]);
@@ -75,7 +75,7 @@ test.each(["/executions?", "/executions/route"])("forwards unpinned tasks while 
 
 test("leaves a new canary's tasks alone while its own table has yet to show the ramp", async () => {
   const deaf: typeof fetch = async (url, init) => {
-    const response = await fetch(url, init);
+    const response = await fetchAndClose(url, init);
     const text = await response.text();
     if (!String(url).endsWith("/poll") || !text.includes("rampingLane") || String(init?.body).includes("identity")) {
       return new Response(text, response);

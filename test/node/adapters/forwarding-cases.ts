@@ -5,7 +5,7 @@ import { until } from "../../support/until.ts";
 import { inGroups, labels, type Shop } from "./shop.ts";
 
 const HOUR_MS = 3_600_000;
-const KILLS = 8;
+const KILLS = 5;
 
 export async function rolledBackCanary(shop: Shop) {
   const [waiting, soon, later] = [labels("waiting", 60), labels("soon", 20), labels("later", 20)];
@@ -37,7 +37,7 @@ export async function killedForwarder(shop: Shop) {
   async function strandJobs(): Promise<void> {
     await shop.change((deployment) => deployment.setRampingVersion("v2", 100));
     const producer = await shop.producer();
-    await inGroups(labels("job", 1000), (label) => {
+    await inGroups(labels("job", 300), (label) => {
       const id = randomUUID();
       const isDelayed = label.endsWith("0");
       if (isDelayed) added.later++;
@@ -52,10 +52,11 @@ export async function killedForwarder(shop: Shop) {
   // are of a build with no work, so that a second run can only be the forwarder's doing.
   await shop.plainWorker("v1");
   const leftAtKills: number[] = [];
-  for (const movesBeforeKill of fc.sample(fc.noBias(fc.integer({ min: 1, max: 60 })), { seed: 4, numRuns: 40 })) {
+  for (const movesBeforeKill of fc.sample(fc.noBias(fc.integer({ min: 1, max: 20 })), { seed: 4, numRuns: 40 })) {
     if ((await shop.count("v2")) <= movesBeforeKill) await strandJobs();
     const before = await shop.count("v2");
     const forwarder = shop.spawn("idle");
+    await forwarder.printed(/^working$/m);
     await until(async () => expect(await shop.count("v2")).toBeLessThanOrEqual(before - movesBeforeKill), 5);
     forwarder.child.kill("SIGKILL");
     await forwarder.finished;
@@ -71,7 +72,6 @@ export async function killedForwarder(shop: Shop) {
   await until(async () => expect(await shop.count("v1")).toBe(added.later));
   expect(shop.runs.map(({ id }) => id).sort()).toEqual(added.now.sort());
   expect(new Set(shop.runs.map(({ build }) => build))).toEqual(new Set(["v1"]));
-  return { jobs: added.now.length + added.later, leftAtKills };
 }
 
 export async function plainQueue(shop: Shop) {

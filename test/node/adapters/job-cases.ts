@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
+import { fetchAndClose } from "../../support/server.ts";
 import { until } from "../../support/until.ts";
 import { inGroups, labels, type Shop } from "./shop.ts";
 
@@ -11,7 +12,7 @@ function laggingNetwork() {
   const lagging: typeof fetch = async (url, init) => {
     const isPoll = String(url).endsWith("/poll");
     if (isPoll && hasTable) await caughtUp;
-    const response = await fetch(url, init);
+    const response = await fetchAndClose(url, init);
     hasTable ||= isPoll && response.ok;
     return response;
   };
@@ -19,7 +20,7 @@ function laggingNetwork() {
 }
 
 export async function racingProducers(shop: Shop) {
-  const jobs = labels("job", 100).map((label) => ({ label, id: randomUUID() }));
+  const jobs = labels("job", 40).map((label) => ({ label, id: randomUUID() }));
   await shop.register("v1", "v2");
   await shop.change((deployment) => deployment.setCurrentVersion("v1"));
   const network = laggingNetwork();
@@ -38,10 +39,10 @@ export async function racingProducers(shop: Shop) {
   } finally {
     network.catchUp();
   }
-  expect((await shop.count("v1")) + (await shop.count("v2"))).toBe(103);
+  expect((await shop.count("v1")) + (await shop.count("v2"))).toBe(43);
 
   await Promise.all([shop.worker("v1"), shop.worker("v2")]);
-  await shop.finish(103, "v1", "v2");
+  await shop.finish(43, "v1", "v2");
   const ran = shop.runs.filter(({ label }) => label.startsWith("job"));
   expect(ran.map(({ id }) => id).sort()).toEqual(jobs.map(({ id }) => id).sort());
 }

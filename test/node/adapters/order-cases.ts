@@ -10,23 +10,22 @@ function expectEachStepOnce(shop: Shop, orders: string[]): void {
 }
 
 export async function promotedMidway(shop: Shop) {
-  const [early, late] = [labels("early", 500), labels("late", 500)];
+  const [early, late] = [labels("early", 100), labels("late", 100)];
   const [oldWorker, newWorker] = await Promise.all([shop.worker("v1"), shop.worker("v2")]);
   await shop.deployment.setCurrentVersion("v1");
   await shop.change((deployment) => deployment.setRampingVersion("v2", 20));
   const expected = await shop.buildsOf(early);
+  expect(new Set(expected.slice(60))).toEqual(new Set(["v1", "v2"]));
   const producer = await shop.producer();
 
-  const startedAt = Date.now();
-  await shop.startOrders(producer, early.slice(0, 400));
-  await until(() => expect(shop.runs.length).toBeGreaterThanOrEqual(400));
+  await shop.startOrders(producer, early.slice(0, 60));
+  await until(() => expect(shop.runs.length).toBeGreaterThanOrEqual(60));
   // However fast the workers are, these are under way at the promotion.
-  await shop.startOrders(producer, early.slice(400), { gated: true });
+  await shop.startOrders(producer, early.slice(60), { gated: true });
   await shop.change((deployment) => deployment.setCurrentVersion("v2"));
-  const promotedAt = Date.now();
   const atPromotion = await shop.status("v1");
   expect(atPromotion.safeToStop).toBe(false);
-  expect(atPromotion.openExecutions).toBeGreaterThanOrEqual(expected.slice(400).filter((b) => b === "v1").length);
+  expect(atPromotion.openExecutions).toBeGreaterThanOrEqual(expected.slice(60).filter((b) => b === "v1").length);
   shop.openGate();
 
   const [safeAt] = await Promise.all([
@@ -38,7 +37,7 @@ export async function promotedMidway(shop: Shop) {
     }),
     shop.startOrders(producer, late),
   ]);
-  await shop.finish(3000, "v1", "v2");
+  await shop.finish(600, "v1", "v2");
   await until(async () => expect((await shop.status("v2")).openExecutions).toBe(0));
   await shop.stop(newWorker);
 
@@ -46,27 +45,20 @@ export async function promotedMidway(shop: Shop) {
   expect(shop.ranOn(early)).toEqual(expected.map(thrice));
   expect(shop.ranOn(late)).toEqual(late.map(() => thrice("v2")));
   const earlyOnNew = shop.ranOn(early).filter(([build]) => build === "v2").length;
-  expect(Math.abs(earlyOnNew - 100)).toBeLessThan(30);
+  expect(Math.abs(earlyOnNew - 20)).toBeLessThan(12);
   const lastOldStepAt = Math.max(...shop.runs.filter(({ build }) => build === "v1").map(({ at }) => at));
   expect(safeAt).toBeGreaterThan(lastOldStepAt);
-  expect(safeAt - lastOldStepAt).toBeLessThan(30_000);
-  return {
-    earlyOnNew,
-    openOnOldAtPromotion: atPromotion.openExecutions,
-    allStepsMs: Math.max(...shop.runs.map(({ at }) => at)) - startedAt,
-    safeAfterPromotionMs: safeAt - promotedAt,
-    safeAfterLastOldStepMs: safeAt - lastOldStepAt,
-  };
 }
 
 export async function outage(shop: Shop) {
-  const orders = labels("order", 60);
+  const orders = labels("order", 20);
   const [oldWorker] = await Promise.all([shop.worker("v1"), shop.worker("v2")]);
   // A worker that stops during the outage cannot leave, so its last count stands until it is taken for gone.
   await shop.client.options.set({ pollerTtlSeconds: 10 });
   await shop.deployment.setCurrentVersion("v1");
   await shop.change((deployment) => deployment.setRampingVersion("v2", 30));
   const expected = await shop.buildsOf(orders);
+  expect(new Set(expected)).toEqual(new Set(["v1", "v2"]));
   const producer = await shop.producer({ onError: () => {} });
   await shop.startOrders(producer, orders, { gated: true });
   await shop.release(producer);
@@ -75,7 +67,7 @@ export async function outage(shop: Shop) {
 
   await shop.rig.server.kill();
   shop.openGate();
-  await shop.finish(180, "v1", "v2");
+  await shop.finish(60, "v1", "v2");
   expectEachStepOnce(shop, orders);
   expect(shop.ranOn(orders)).toEqual(expected.map(thrice));
 

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { afterAll, beforeAll, describe, test } from "vitest";
+import { afterAll, beforeAll, describe, test, vi } from "vitest";
 import type { RunningBroker } from "../../support/brokers.ts";
 import { lacks } from "../../support/programs.ts";
 import { ROOT, TestServer, tempFolder } from "../../support/server.ts";
@@ -23,6 +23,9 @@ async function bundleWorker(driverFile: string, outfile: string): Promise<void> 
 
 /** What every adapter must do, on its real broker and the real server. */
 export function adapterSuite({ name, driver, driverFile, programs, startBroker }: Subject): void {
+  // The cases mostly wait, so all run at once.
+  vi.setConfig({ maxConcurrency: 10 });
+
   describe.skipIf(lacks(...programs)).concurrent(`the ${name} adapter`, () => {
     let broker: RunningBroker;
     let rig: Rig;
@@ -41,7 +44,7 @@ export function adapterSuite({ name, driver, driverFile, programs, startBroker }
     });
 
     function check(title: string, run: (shop: Shop) => Promise<unknown>, { ownServer = false } = {}): void {
-      test(title, { timeout: 240_000 }, async ({ annotate, onTestFinished, task }) => {
+      test(title, { timeout: 240_000 }, async ({ onTestFinished, task }) => {
         const server = ownServer ? await TestServer.start() : rig.server;
         const shop = new Shop({ ...rig, server });
         onTestFinished(async () => {
@@ -49,12 +52,11 @@ export function adapterSuite({ name, driver, driverFile, programs, startBroker }
           if (complaints && task.result?.state === "fail") console.error(complaints);
           if (ownServer) await server.stop();
         });
-        const figures = await Promise.race([run(shop), shop.crashed]);
-        if (figures) await annotate(JSON.stringify(figures));
+        await Promise.race([run(shop), shop.crashed]);
       });
     }
 
-    check("keeps each of 1,000 orders on one build through a ramp and a promotion", promotedMidway);
+    check("keeps each of 200 orders on one build through a ramp and a promotion", promotedMidway);
     check("loses no job and runs none twice when the forwarder is killed", killedForwarder);
     check("ramps from a plain queue, drains it and returns to it", plainQueue);
     check("finishes orders while the server is down, and closes them afterwards", outage, { ownServer: true });
