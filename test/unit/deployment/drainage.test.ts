@@ -1,5 +1,5 @@
-import { describe } from "vitest";
-import { scenarios } from "../support/deployment-scenario.ts";
+import { describe, expect, test } from "vitest";
+import { play, scenarios } from "../support/deployment-scenario.ts";
 
 /** Build b has just replaced a. */
 const replaced = (reportOfA = "") => `
@@ -82,12 +82,13 @@ describe("by reports", () => {
       poll b --backlog=a:0
       status a             -> DRAINED
     `,
-    "more versions than one batch holds all drain at once": `
-      poll v[1..13]
-      current v[1..13]
-      wait 1s
-      status v[1..12]   -> DRAINED
-    `,
+  });
+
+  test("one review drains ten versions, and the next follows at once", () => {
+    const namespace = play("poll v[1..13] \n current v[1..13]");
+    namespace.now += 1000;
+    expect(namespace.deployment("d").review().changes).toHaveLength(10);
+    play("wait 0s \n status v[1..12] -> DRAINED", namespace);
   });
 });
 

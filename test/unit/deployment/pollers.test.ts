@@ -64,7 +64,7 @@ describe("reports", () => {
       poll a --succeeded=3 --failed=1
       poll a --succeeded=10 --failed=1
       poll a --succeeded=10 --failed=1
-      poll a --succeeded=4 --failed=1
+      poll a --succeeded=4 --failed=0
       leave a --succeeded=11 --failed=1
       leave a --succeeded=11 --failed=1
       poll a --as=restarted --succeeded=2 --failed=2
