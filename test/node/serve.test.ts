@@ -99,6 +99,7 @@ describe("a running server", () => {
     expect((await fetchAndClose(`${outcomes.find(({ value }) => value).value}/healthz`)).status).toBe(200);
   });
 
+  // It stops the server to read all that it printed, so it comes last.
   test("takes its admin token from RAMPLINE_TOKEN, and neither prints nor stores it", async () => {
     expect([await statusWith(first.url, first.token), await statusWith(first.url, "other")]).toEqual([200, 401]);
     expect((await first.kill("SIGTERM")).stdout).not.toContain(first.token);
