@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { CliError, ExitCode } from "./errors.ts";
+import { badUsage } from "./errors.ts";
 
 export const TOKEN_NAME = "RAMPLINE_TOKEN";
 
@@ -11,10 +11,7 @@ export function makeToken(): string {
 export function checkToken(text: string, source: string): string {
   const token = text.trim();
   if (/^[\x21-\x7e]+$/.test(token)) return token;
-  throw new CliError(
-    ExitCode.usage,
-    `${source} must hold printable ASCII with no spaces. Correct it, or remove it to have a token made.`,
-  );
+  throw badUsage(`${source} must hold printable ASCII with no spaces. Correct it, or remove it to have a token made.`);
 }
 
 export function tokenFromEnvironment(): string | undefined {

@@ -1,46 +1,38 @@
 import type { PendingChange, WireChange } from "../client/index.ts";
 import { percent, tellChange } from "../contract/wording.ts";
 import { roughly } from "../core/duration.ts";
+import { isUnknown, type Unknown } from "../core/manifest/manifest.ts";
 import { isActive } from "../core/rollout/rollout.ts";
 import type { Split } from "../core/routing/split.ts";
 import { listSome, nameBuild, quote } from "../core/words.ts";
 import { STATE_WORDS, tellGuard, tellSteps } from "./rollout/words.ts";
 
-export type Proposed = PendingChange["proposed"];
-type Unknown = { unknown: string[] };
-type OwnOptions = Record<string, unknown>;
-
-const isUnknown = (value: unknown): value is Unknown =>
-  typeof value === "object" && value !== null && "unknown" in value && Array.isArray(value.unknown);
+type Proposed = PendingChange["proposed"];
+type SplitAndOptions = Split & { options?: Record<string, unknown> };
 
 const orUnknown = <Value>(value: Value | Unknown, tell: (known: Value) => string): string =>
   isUnknown(value) ? `(unknown: ${value.unknown.join(", ")})` : tell(value);
 
-export const tellOption = (value: unknown): string =>
+const tellOption = (value: unknown): string =>
   value === undefined ? "(inherited)" : orUnknown(value, (known) => (known === null ? "none" : JSON.stringify(known)));
 
-export function tellRamp(ramp: Proposed["ramp"]): string {
+function tellRamp(ramp: Proposed["ramp"]): string {
   if (!ramp) return "none";
   const salt = ramp.salt ? `, salt ${orUnknown<string>(ramp.salt, quote)}` : "";
   return `${orUnknown<number>(ramp.percentage, percent)} to ${orUnknown<string | null>(ramp.buildId, nameBuild)}${salt}`;
 }
 
-export type Difference = [field: string, before: string, after: string];
+type Difference = [field: string, before: string, after: string];
 
-const differs = ([, before, after]: Difference): boolean => before !== after;
-
-export const routingDifferences = (before: Split, after: Split): Difference[] =>
-  (
-    [
-      ["current", nameBuild(before.current), nameBuild(after.current)],
-      ["ramp", tellRamp(before.ramp), tellRamp(after.ramp)],
-    ] satisfies Difference[]
-  ).filter(differs);
-
-export const optionDifferences = (before: OwnOptions = {}, after: OwnOptions = {}): Difference[] =>
-  Object.keys({ ...before, ...after })
-    .map((key): Difference => [key, tellOption(before[key]), tellOption(after[key])])
-    .filter(differs);
+export function differences(before: SplitAndOptions, after: SplitAndOptions): Difference[] {
+  const [was, now] = [before.options ?? {}, after.options ?? {}];
+  const fields: Difference[] = [
+    ["current", nameBuild(before.current), nameBuild(after.current)],
+    ["ramp", tellRamp(before.ramp), tellRamp(after.ramp)],
+    ...Object.keys({ ...was, ...now }).map((key): Difference => [key, tellOption(was[key]), tellOption(now[key])]),
+  ];
+  return fields.filter(([, first, second]) => first !== second);
+}
 
 export function rolloutFields(rollout: Proposed["rollout"]): string[] {
   if (!rollout) return [];
@@ -77,9 +69,7 @@ export function tellHistory(change: WireChange): string {
   // The server's own changes give the evidence as their note.
   const proof = evidence && !note.includes(evidence.message) ? `. ${evidence.message}` : "";
   const facts = [
-    ...[...routingDifferences(before, after), ...optionDifferences(before.options, after.options)].map(
-      ([field, was, now]) => `${field} ${was} -> ${now}`,
-    ),
+    ...differences(before, after).map(([field, was, now]) => `${field} ${was} -> ${now}`),
     ...(endsInPassing ? [`the rollout of ${nameBuild(rollout.buildId)} ${STATE_WORDS[rollout.state]}`] : []),
     ...(dependants.length > 0 ? [`dependants ${listSome(dependants.map(quote))}`] : []),
     ...(waived.length > 0 ? [`guards waived by ${waived.join(", ")}`] : []),

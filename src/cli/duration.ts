@@ -1,9 +1,6 @@
-import { InvalidArgumentError } from "commander";
 import { readDuration } from "../core/duration.ts";
+import { refuse } from "./values.ts";
 
 /** In milliseconds. A bare number is seconds. */
-export function parseDuration(text: string): number {
-  const ms = readDuration(text);
-  if (ms !== undefined) return ms;
-  throw new InvalidArgumentError("Give a duration such as 90s, 5m, 1h30m or 7d.");
-}
+export const parseDuration = (text: string): number =>
+  readDuration(text) ?? refuse("Give a duration such as 90s, 5m, 1h30m or 7d.");

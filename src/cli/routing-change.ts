@@ -1,3 +1,4 @@
+import { Option } from "commander";
 import type { DeploymentAnswer, DeploymentHandle, RoutingChangeAnswer, RoutingOptions } from "../client/index.ts";
 import { tellSplit } from "../contract/wording.ts";
 import type { Split } from "../core/routing/split.ts";
@@ -12,16 +13,21 @@ export interface RoutingFlags extends ChangeFlags {
   conflictToken?: string;
 }
 
+export const conflictTokenOption = (): Option =>
+  new Option("--conflict-token <token>", 'exit 4 if anything changed since "status --json" gave this').argParser(
+    parseText,
+  );
+
 /** Adds a command that takes `RoutingFlags`. */
 export const addRoutingChange: typeof addCommand = (...definition) =>
   addChange(...definition)
     .option("--allow-no-pollers", "accept a build with no live poller, and create it if it is unknown")
     .option("--ignore-missing-task-queues", "accept a build that lacks a queue which the current one polls")
-    .option("--conflict-token <token>", 'exit 4 if anything changed since "status --json" gave this', parseText);
+    .addOption(conflictTokenOption());
 
 export function routingOptions(flags: RoutingFlags): RoutingOptions {
   const { allowNoPollers, ignoreMissingTaskQueues, conflictToken, dryRun, note } = flags;
-  return { allowNoPollers, requireLivePollers: !allowNoPollers, ignoreMissingTaskQueues, conflictToken, dryRun, note };
+  return { allowNoPollers, ignoreMissingTaskQueues, conflictToken, dryRun, note };
 }
 
 export function splitOf(config: DeploymentAnswer["workerDeploymentInfo"]["routingConfig"] | undefined): Split {
@@ -64,7 +70,7 @@ export async function changeRouting(name: string, flags: RoutingFlags, change: R
   const answer: RoutingChangeAnswer =
     found && spelled(before) === spelled(after)
       ? { changed: false, conflictToken: found.conflictToken, revision: config?.revisionNumber ?? "0" }
-      : await change.send(handle, routingOptions(flags));
+      : await change.send(handle, { ...routingOptions(flags), requireLivePollers: !flags.allowNoPollers });
   const dryRun = flags.dryRun ?? false;
   await output.say({ ...answer, dryRun, before, after }, tellChange(name, before, after, answer.changed, dryRun));
 }

@@ -8,8 +8,7 @@ const checkedBy =
   (text: string): string => {
     if (text === "") throw new InvalidArgumentError(`${what} is empty. Is a shell variable unset?`);
     const problem = check(text);
-    if (problem) throw new InvalidArgumentError(`${what} ${problem}.`);
-    return text;
+    return problem ? refuse(`${what} ${problem}.`) : text;
   };
 
 export const parseDeployment = checkedBy("The deployment name", deploymentNameProblem);
@@ -31,21 +30,27 @@ export const oneOf =
   <Word extends string>(words: readonly Word[]) =>
   (text: string): Word => {
     const fold = (word: string): string => word.replace(/[-_]/g, "").toLowerCase();
-    const found = words.find((word) => fold(word) === fold(text));
-    if (found === undefined) throw new InvalidArgumentError(`Give one of ${words.join(", ")}.`);
-    return found;
+    return words.find((word) => fold(word) === fold(text)) ?? refuse(`Give one of ${words.join(", ")}.`);
   };
 
 export function parsePercentage(text: string): number {
   const percentage = Number(/^(\d+(?:\.\d+)?|\.\d+) ?%?$/.exec(text.trim())?.[1]);
-  if (percentage <= 100) return percentage;
-  throw new InvalidArgumentError("Give a percentage from 0 to 100, such as 10, 10% or 0.5.");
+  return percentage <= 100 ? percentage : refuse("Give a percentage from 0 to 100, such as 10, 10% or 0.5.");
 }
 
-export function parseCount(text: string): number {
-  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number above 0.");
+export function refuse(advice: string): never {
+  throw new InvalidArgumentError(advice);
 }
+
+export const numberMatching =
+  (pattern: RegExp, advice: string) =>
+  (text: string): number =>
+    pattern.test(text) ? Number(text) : refuse(advice);
+
+export const parseCount = numberMatching(/^[1-9]\d{0,14}$/, "Give a whole number above 0.");
+
+export const parsePort = (text: string): number =>
+  /^\d{1,5}$/.test(text) && Number(text) <= 65535 ? Number(text) : refuse("Give a whole number from 0 to 65535.");
 
 /** Reads an argument that commander cannot, because its meaning depends on the others. */
 export function parseAs<Value>(what: string, text: string, parse: (text: string) => Value): Value {

@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Option } from "commander";
 import { type CallOptions, UnavailableError } from "../client/index.ts";
 import { roughly, spellDuration } from "../core/duration.ts";
 import { REQUEST_TIMEOUT_MS } from "./command.ts";
-import { parseDuration } from "./duration.ts";
 import { CliError, ExitCode } from "./errors.ts";
 import { output } from "./terminal/output.ts";
 import { canRedraw, drawBar, eraseBar } from "./terminal/progress-bar.ts";
@@ -21,11 +19,6 @@ export type Look<Result> = { done: Result } | Pending;
 
 const LONGEST_PAUSE_MS = 1000;
 const REMINDER_MS = 30_000;
-
-export const timeoutOption = (fallback = "5m"): Option =>
-  new Option("--timeout <duration>", "exit 5 after this long; 0 looks once")
-    .argParser(parseDuration)
-    .default(parseDuration(fallback), fallback);
 
 /**
  * Looks until it is done, with progress on standard error. `goal` finishes "Waiting for ...".

@@ -1,6 +1,6 @@
 import { parse } from "smol-toml";
 import * as z from "zod/mini";
-import { CliError, ExitCode, messageOf } from "./errors.ts";
+import { badUsage, messageOf } from "./errors.ts";
 import { readPackageFile } from "./package-files.ts";
 
 // Loose, because `deploy` hands every other setting on to wrangler.
@@ -28,6 +28,6 @@ export function readWorkerConfig(): WorkerConfig {
     return schema.parse(parse(readPackageFile("wrangler.toml")));
   } catch (error) {
     const cause = error instanceof z.core.$ZodError ? z.prettifyError(error) : messageOf(error);
-    throw new CliError(ExitCode.usage, `Correct wrangler.toml, which cannot be used: ${cause}`);
+    throw badUsage(`Correct wrangler.toml, which cannot be used: ${cause}`);
   }
 }

@@ -1,4 +1,5 @@
 import type { ExportAnswer, ImportAnswer } from "../contract/backup.ts";
+import { paged } from "./paths.ts";
 import type { CallOptions, Transport } from "./transport.ts";
 
 const BACKUP_PATH = "/api/v1/backup";
@@ -12,13 +13,11 @@ export class Backup {
   }
 
   /** Throws a `ConflictError` if the configuration changes while it is read. Start again then. */
-  async *exportPages(call: CallOptions = {}): AsyncGenerator<ExportAnswer> {
-    let nextPageToken: string | undefined;
-    do {
-      const page: ExportAnswer = await this.#send("export", { ...call, nextPageToken });
-      yield page;
-      nextPageToken = page.nextPageToken;
-    } while (nextPageToken);
+  exportPages(call: CallOptions = {}): AsyncGenerator<ExportAnswer> {
+    return paged(
+      (nextPageToken) => this.#send<ExportAnswer>("export", { ...call, nextPageToken }),
+      (page) => [page],
+    );
   }
 
   beginImport(file: CallOptions & { sha256: string; version: number; total: number }): Promise<ImportAnswer> {

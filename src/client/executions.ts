@@ -51,6 +51,9 @@ const MOST_REMEMBERED = 10_000;
 const queueOf = ({ taskQueue, taskQueueType = "workflow" }: NextTask): string =>
   taskQueue === undefined ? "" : `${taskQueueType}:${taskQueue}`;
 
+/** `{}` is the execution's own queue. With `useExisting`, that may not be the queue which `start` names. */
+const queuesOfStart = (start: ExecutionStart): NextTask[] => (start.useExisting ? [start] : [start, {}]);
+
 export class Executions {
   readonly #transport: Transport;
   /** The last routes of pinned executions, by queue. They carry work through an outage. */
@@ -63,7 +66,7 @@ export class Executions {
   /** Fails in an outage: a new execution's version is never guessed. */
   async start(start: ExecutionStart & WriteOptions): Promise<ExecutionRouteAnswer> {
     const route = await this.#write<ExecutionRouteAnswer>("start", { ...start });
-    this.#remember(start.executionId, start.useExisting ? [start] : [start, {}], route);
+    this.#remember(start.executionId, queuesOfStart(start), route);
     return route;
   }
 
@@ -71,8 +74,7 @@ export class Executions {
     const { results } = await this.#write<StartBatchAnswer>("start-batch", { ...write, executions });
     executions.forEach((start, at) => {
       const result = results[at];
-      if (result && "lane" in result)
-        this.#remember(start.executionId, start.useExisting ? [start] : [start, {}], result);
+      if (result && "lane" in result) this.#remember(start.executionId, queuesOfStart(start), result);
     });
     return results;
   }

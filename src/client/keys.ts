@@ -1,7 +1,6 @@
 import type { NewKeyAnswer, WireKey } from "../contract/keys.ts";
-import { idProblem } from "../core/names.ts";
 import type { Role } from "../core/roles.ts";
-import { checked } from "./settings.ts";
+import { itemPath } from "./paths.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";
 
 const KEYS_PATH = "/api/v1/keys";
@@ -24,10 +23,6 @@ export class Keys {
   }
 
   async revoke(id: string, write: WriteOptions & { dryRun?: boolean } = {}): Promise<void> {
-    await this.#transport.write(
-      "DELETE",
-      `${KEYS_PATH}/${encodeURIComponent(checked("The key's id", id, idProblem))}`,
-      write,
-    );
+    await this.#transport.write("DELETE", itemPath(KEYS_PATH, "The key's id", id), write);
   }
 }

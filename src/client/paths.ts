@@ -1,4 +1,4 @@
-import { buildIdProblem, deploymentNameProblem, taskQueueProblem } from "../core/names.ts";
+import { buildIdProblem, deploymentNameProblem, idProblem, taskQueueProblem } from "../core/names.ts";
 import { checked } from "./settings.ts";
 
 export const checkedBuild = (buildId: string): string => checked("The build id", buildId, buildIdProblem);
@@ -13,6 +13,9 @@ export const versionsPath = (name: string): string =>
 
 export const versionPath = (name: string, buildId: string): string =>
   `${versionsPath(name)}/${encodeURIComponent(checkedBuild(buildId))}`;
+
+export const itemPath = (collection: string, what: string, id: string): string =>
+  `${collection}/${encodeURIComponent(checked(what, id, idProblem))}`;
 
 export const queuePath = (name: string): string =>
   `task-queues/${encodeURIComponent(checked("The task queue", name, taskQueueProblem))}`;

@@ -1,7 +1,6 @@
 import type { ListedWebhook, NewWebhookAnswer } from "../contract/webhooks.ts";
-import { idProblem } from "../core/names.ts";
 import type { EventType } from "../core/webhooks/webhook.ts";
-import { checked } from "./settings.ts";
+import { itemPath } from "./paths.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";
 
 const WEBHOOKS_PATH = "/api/v1/webhooks";
@@ -24,7 +23,6 @@ export class Webhooks {
   }
 
   async delete(id: string, write: WriteOptions & { dryRun?: boolean } = {}): Promise<void> {
-    const path = `${WEBHOOKS_PATH}/${encodeURIComponent(checked("The webhook's id", id, idProblem))}`;
-    await this.#transport.write("DELETE", path, write);
+    await this.#transport.write("DELETE", itemPath(WEBHOOKS_PATH, "The webhook's id", id), write);
   }
 }

@@ -47,16 +47,6 @@ export function usePolling<Value>(
   return { ...polled, refresh: () => refresh.current() };
 }
 
-/** Draws the caller again each second. */
-export function useNow(): number {
-  const [, setTick] = useState(0);
-  useEffect(() => {
-    const timer = setInterval(() => setTick(Date.now()), 1000);
-    return () => clearInterval(timer);
-  }, []);
-  return Date.now();
-}
-
 export async function take<Item>(items: AsyncIterable<Item>, most: number): Promise<Item[]> {
   const taken: Item[] = [];
   for await (const item of items) if (taken.push(item) >= most) break;

@@ -1,5 +1,5 @@
 import type { SeriesAnswer } from "../client/index.ts";
-import { tasksOf } from "../core/rollout/likelihood.ts";
+import { plus, tasksOf } from "../core/rollout/likelihood.ts";
 import type { Outcomes } from "../core/stored/values.ts";
 import { failurePercentage } from "./format.ts";
 
@@ -12,15 +12,8 @@ export const secondsOf = ({ time }: Points[number]): number => Date.parse(time) 
 const entryOf = (point: Points[number], buildId: string | null) =>
   point.builds.find((build) => build.buildId === buildId);
 
-export function sumOutcomes(points: Points, buildId: string | null): Outcomes {
-  const sum = { succeeded: 0, failed: 0 };
-  for (const point of points) {
-    const entry = entryOf(point, buildId);
-    sum.succeeded += entry?.succeeded ?? 0;
-    sum.failed += entry?.failed ?? 0;
-  }
-  return sum;
-}
+export const sumOutcomes = (points: Points, buildId: string | null): Outcomes =>
+  points.flatMap((point) => entryOf(point, buildId) ?? []).reduce(plus, { succeeded: 0, failed: 0 });
 
 /** In the order in which they first had work. */
 export function buildsIn(points: Points): (string | null)[] {

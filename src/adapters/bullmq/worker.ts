@@ -1,11 +1,10 @@
 import { type Job, type Processor, type Span, Worker, type WorkerOptions } from "bullmq";
-import { invalid } from "../../client/errors.ts";
 import { queuePath } from "../../client/paths.ts";
 import { versionId } from "../../core/deployment/deployment.ts";
 import { laneOf } from "../../core/routing/lane.ts";
 import { quote } from "../../core/words.ts";
 import { WorkerLink } from "../shared/link.ts";
-import type { Service } from "../shared/service.ts";
+import { type Service, workerBuild } from "../shared/service.ts";
 import { BullBroker, tagOf } from "./broker.ts";
 import { Lanes } from "./lanes.ts";
 import { Ticks } from "./ticks.ts";
@@ -15,11 +14,10 @@ export type AnyProcessor<Data, Result, Name extends string> =
 
 const STALL_REPORT_MS = 2000;
 
-function ownLane({ client, deployment, buildId }: Service, name: string): string {
-  if (buildId === undefined)
-    throw invalid("A worker needs a buildId. Pass one to versioned(), or null to consume the plain queue.");
+function ownLane(service: Service, name: string): string {
+  const buildId = workerBuild(service);
   queuePath(name);
-  return laneOf(client.namespace, { name, type: "workflow" }, versionId(deployment, buildId));
+  return laneOf(service.client.namespace, { name, type: "workflow" }, versionId(service.deployment, buildId));
 }
 
 const isFirstAttempt = (job: Job): boolean => job.attemptsMade === 0 && job.stalledCounter === 0;
@@ -87,7 +85,7 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
   ): Promise<Result> {
     await this.#countStall(job);
     this.#ran.add(job);
-    const result = await this.#link.run(tagOf(job), () => super.callProcessJob(job, token, signal));
+    const result = await this.#link.run([tagOf(job)], () => super.callProcessJob(job, token, signal));
     // Before the job completes: after that, a crash would leave the execution open with no job to close it.
     await this.#link.finished(tagOf(job)).catch(this.#service.onError);
     return result;

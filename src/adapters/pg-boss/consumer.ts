@@ -57,7 +57,7 @@ export class Consumer {
     for (const { id } of jobs) this.#running.set(id, undefined);
     let thrown: Error | undefined;
     try {
-      return await Promise.race([this.link.runBatch([...tags.values()], handler), reached]);
+      return await Promise.race([this.link.run([...tags.values()], handler), reached]);
     } catch (error) {
       thrown = errorOf(error);
       throw error;

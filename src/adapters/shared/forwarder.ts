@@ -55,10 +55,7 @@ export class Forwarder {
       }
     };
     for await (const page of this.#broker.idleTasks(lane)) {
-      const targets = await this.#targetsOf(
-        page.filter(({ executionId }) => executionId === undefined),
-        lane,
-      );
+      const targets = await this.#targetsOf(page, lane);
       for (const task of page) {
         if (signal.aborted || this.#router.stale) return moved;
         const target =
@@ -73,11 +70,8 @@ export class Forwarder {
   async #pinnedTo(version: VersionId | null): Promise<Set<string>> {
     const ids = new Set<string>();
     if (!version) return ids;
-    for await (const { executionId } of this.#service.client.executions.list({
-      ...version,
-      pageSize: 1000,
-      retries: 0,
-    })) {
+    const pinned = this.#service.client.executions.list({ ...version, pageSize: 1000, retries: 0 });
+    for await (const { executionId } of pinned) {
       if (ids.add(executionId).size >= MOST_LISTED) break;
     }
     return ids;
@@ -88,7 +82,8 @@ export class Forwarder {
   }
 
   /** The server is asked afresh, since these tasks' producer may know of a ramp that this process has yet to hear of. */
-  async #targetsOf(tasks: IdleTask[], lane: string): Promise<Map<IdleTask, string | undefined>> {
+  async #targetsOf(page: IdleTask[], lane: string): Promise<Map<IdleTask, string | undefined>> {
+    const tasks = page.filter(({ executionId }) => executionId === undefined);
     if (tasks.length === 0 || this.#takesWork(lane)) return new Map();
     // A plain queue's ids were never checked, and one that cannot be hashed must not hold up the rest.
     const keys = tasks.map(({ id, key }) => (idProblem(key) ? id.slice(0, 200).toWellFormed() : key));

@@ -26,9 +26,7 @@ export interface ChosenLane {
 
 /** The task whose handler is running, if there is one. */
 export const runningTask = new AsyncLocalStorage<{
-  executionId?: string;
-  /** The executions of a handler that has several tasks. */
-  batch?: ReadonlySet<string | undefined>;
+  executionIds: ReadonlySet<string | undefined>;
   taskQueue: string;
   version: VersionId | null;
 }>();
@@ -101,8 +99,7 @@ export class LaneChooser {
   async #laneOfStep(executionId: string, parentId: string | undefined): Promise<string> {
     const { executions } = this.#service.client;
     const { taskQueue } = this.#router;
-    const running = runningTask.getStore();
-    if (running?.executionId !== executionId && !running?.batch?.has(executionId)) {
+    if (!runningTask.getStore()?.executionIds.has(executionId)) {
       return (await executions.start({ executionId, taskQueue, parentId, behavior: "pinned", useExisting: true })).lane;
     }
     const own = this.#ownVersionHere();

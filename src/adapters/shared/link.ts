@@ -1,47 +1,49 @@
 import { hostname } from "node:os";
-import { invalid } from "../../client/errors.ts";
+import { NotFoundError, UnavailableError } from "../../client/errors.ts";
 import type { Poller } from "../../client/poller.ts";
 import type { Router } from "../../client/router.ts";
 import { atMost, sleep } from "../../client/timing.ts";
 import { hasStatus } from "../../contract/spellings.ts";
 import { versionId } from "../../core/deployment/deployment.ts";
 import type { Broker, RoutingTag } from "./broker.ts";
-import { Closes } from "./closes.ts";
 import { Forwarder } from "./forwarder.ts";
 import { LaneChooser, runningTask } from "./lane-chooser.ts";
-import type { Service } from "./service.ts";
+import { type Service, workerBuild } from "./service.ts";
 
 const TICK_MS = 500;
 const REPORT_MS = 1500;
 /** A broker that is down must not hold up a shutdown. */
 const CLOSE_MS = 5000;
-
-function startPoller(service: Service, taskQueue: string, broker: Broker, buildId: string | null): Poller {
-  const { client, deployment: deploymentName, whenStale, reportSeconds, onError } = service;
-  const name = `${hostname()}-${process.pid}`;
-  const countLane = (lane: string) => broker.count(lane);
-  return client.poller({ taskQueue, deploymentName, buildId, name, countLane, whenStale, reportSeconds, onError });
-}
+const CLOSE_EXECUTION_TIMEOUT_MS = 2000;
+const CLOSES_PER_BATCH = 500;
 
 /** What ties one queue of an adapter to the server: routing, forwarding and closes. */
 abstract class Link {
   readonly router: Router;
   readonly chooser: LaneChooser;
-  readonly #service: Service;
-  readonly #closes: Closes;
+  protected readonly service: Service;
+  protected readonly broker: Broker;
   readonly #stopping = new AbortController();
   readonly #keeping: Promise<void>;
 
   constructor(service: Service, router: Router, broker: Broker) {
     this.router = router;
     this.chooser = new LaneChooser(service, router);
-    this.#service = service;
-    this.#closes = new Closes(service, router, broker);
+    this.service = service;
+    this.broker = broker;
     this.#keeping = this.#keep(new Forwarder(service, router, broker));
   }
 
-  closeExecution(executionId: string): Promise<void> {
-    return this.#closes.close(executionId);
+  /** While the server is unreachable the close is saved in the broker, so that it outlives this process. */
+  async closeExecution(executionId: string): Promise<void> {
+    if (this.router.hasTable && this.router.stale) return this.broker.oweClose(executionId);
+    try {
+      await this.service.client.executions.close(executionId, { timeoutMs: CLOSE_EXECUTION_TIMEOUT_MS, retries: 0 });
+    } catch (error) {
+      if (error instanceof NotFoundError) return;
+      await this.broker.oweClose(executionId);
+      if (!(error instanceof UnavailableError)) this.service.onError(error);
+    }
   }
 
   /** Call it before the broker's connection closes: the last report counts the lanes. */
@@ -58,27 +60,33 @@ abstract class Link {
   async #keep(forwarder: Forwarder): Promise<void> {
     const { signal } = this.#stopping;
     for (await sleep(TICK_MS, signal); !signal.aborted; await sleep(TICK_MS, signal)) {
-      await this.#closes.sendOwed().catch(this.#service.onError);
-      await this.tend(() => forwarder.pass(signal)).catch(this.#service.onError);
+      await this.#sendOwedCloses().catch(this.service.onError);
+      await this.tend(() => forwarder.pass(signal)).catch(this.service.onError);
     }
     // This may be the queue's last process.
-    await this.#closes.sendOwed().catch(this.#service.onError);
+    await this.#sendOwedCloses().catch(this.service.onError);
+  }
+
+  async #sendOwedCloses(): Promise<void> {
+    while (!this.router.stale) {
+      const owed = await this.broker.owedCloses(CLOSES_PER_BATCH);
+      if (owed.length === 0) return;
+      const results = await this.service.client.executions.closeBatch(owed, { retries: 0 });
+      const settled = owed.filter(
+        (_, at) => (results[at]?.error?.reason ?? "EXECUTION_NOT_FOUND") === "EXECUTION_NOT_FOUND",
+      );
+      if (settled.length > 0) await this.broker.settleCloses(settled);
+      if (settled.length < CLOSES_PER_BATCH) return;
+    }
   }
 }
 
 export class ProducerLink extends Link {
-  readonly #service: Service;
-  readonly #broker: Broker;
   #reportedAt = 0;
 
   constructor(service: Service, taskQueue: string, broker: Broker) {
-    super(
-      service,
-      service.client.router(taskQueue, { whenStale: service.whenStale, onError: service.onError }),
-      broker,
-    );
-    this.#service = service;
-    this.#broker = broker;
+    const { client, whenStale, onError } = service;
+    super(service, client.router(taskQueue, { whenStale, onError }), broker);
   }
 
   /** While the plain queue is current, its workers know nothing of lanes, so only a producer can empty and count them. */
@@ -86,14 +94,14 @@ export class ProducerLink extends Link {
     const { lanes, stale, taskQueue } = this.router;
     if (stale || !lanes.some((lane) => lane.deploymentVersion === null && hasStatus(lane, "CURRENT"))) return;
     await forward();
-    const { client, deployment: deploymentName } = this.#service;
+    const { client, deployment: deploymentName } = this.service;
     const draining = lanes.filter(
       (lane) => lane.deploymentVersion?.deploymentName === deploymentName && hasStatus(lane, "DRAINING"),
     );
     if (draining.length === 0 || Date.now() - this.#reportedAt < REPORT_MS) return;
     this.#reportedAt = Date.now();
     const counts = await Promise.all(
-      draining.map(async ({ buildId, lane }) => [buildId, await this.#broker.count(lane)]),
+      draining.map(async ({ buildId, lane }) => [buildId, await this.broker.count(lane)]),
     );
     await client.report(taskQueue, { deploymentName, backlogs: Object.fromEntries(counts) });
   }
@@ -105,34 +113,26 @@ export class ProducerLink extends Link {
 
 export class WorkerLink extends Link {
   readonly poller: Poller;
-  readonly #service: Service;
 
   constructor(service: Service, taskQueue: string, broker: Broker) {
-    if (service.buildId === undefined) {
-      throw invalid("A worker needs a buildId. Pass one to versioned(), or null to consume the plain queue.");
-    }
-    const poller = startPoller(service, taskQueue, broker, service.buildId);
+    const { client, deployment: deploymentName, whenStale, reportSeconds, onError } = service;
+    const worker = { deploymentName, buildId: workerBuild(service), name: `${hostname()}-${process.pid}` };
+    const countLane = (lane: string) => broker.count(lane);
+    const poller = client.poller({ ...worker, taskQueue, countLane, whenStale, reportSeconds, onError });
     super(service, poller.router, broker);
     this.poller = poller;
-    this.#service = service;
   }
 
-  /** Runs a task's handler, so that the steps which it adds know whose they are. */
-  run<T>(tag: RoutingTag | undefined, handler: () => T): T {
-    const version = versionId(this.#service.deployment, this.#service.buildId ?? null);
-    return runningTask.run({ executionId: tag?.executionId, taskQueue: this.router.taskQueue, version }, handler);
-  }
-
-  /** As `run`, for a handler that is given several tasks at once. */
-  runBatch<T>(tags: RoutingTag[], handler: () => T): T {
-    const version = versionId(this.#service.deployment, this.#service.buildId ?? null);
-    const batch = new Set(tags.map(({ executionId }) => executionId));
-    return runningTask.run({ batch, taskQueue: this.router.taskQueue, version }, handler);
+  /** Runs the handler of the tasks with these tags, with `runningTask` set for the tasks that it adds. */
+  run<T>(tags: (RoutingTag | undefined)[], handler: () => T): T {
+    const version = versionId(this.service.deployment, workerBuild(this.service));
+    const executionIds = new Set(tags.map((tag) => tag?.executionId));
+    return runningTask.run({ executionIds, taskQueue: this.router.taskQueue, version }, handler);
   }
 
   /** Counts a task's first attempt: a success if there is no error. */
   record(error?: Error): void {
-    this.poller.record(error && (this.#service.isFailure?.(error) ?? true) ? "failed" : "succeeded");
+    this.poller.record(error && (this.service.isFailure?.(error) ?? true) ? "failed" : "succeeded");
   }
 
   /** For a task that has succeeded, or failed for the last time. */

@@ -1,3 +1,4 @@
+import { invalid } from "../../client/errors.ts";
 import { checkedBuild, checkedDeployment } from "../../client/paths.ts";
 import { Rampline } from "../../client/rampline.ts";
 import type { RamplineOptions } from "../../client/settings.ts";
@@ -50,4 +51,9 @@ export function serviceOf(options: VersionedOptions): Service {
   for (const buildId of [options.buildId, options.fallbackBuild])
     if (typeof buildId === "string") checkedBuild(buildId);
   return { ...options, client: options.client ?? new Rampline(options), onError: options.onError ?? logOnce() };
+}
+
+export function workerBuild({ buildId }: Service): string | null {
+  if (buildId !== undefined) return buildId;
+  throw invalid("A worker needs a buildId. Pass one to versioned(), or null to consume the plain queue.");
 }

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { Rampline } from "../../client/index.ts";
 import { makeToken } from "../admin-token.ts";
 import { Narrator } from "../demo/narrator.ts";
@@ -10,7 +10,7 @@ import { DEPLOYMENT, Shop } from "../demo/shop.ts";
 import { play, type Stage, watch } from "../demo/story.ts";
 import { type RunningServer, startServer } from "../server/start.ts";
 import { stopRequested } from "../stop-request.ts";
-import { parsePort } from "./serve.ts";
+import { parsePort, refuse } from "../values.ts";
 
 interface DemoFlags {
   port: number;
@@ -67,7 +67,5 @@ async function show(stage: Stage, { url, token, dataDir }: RunningServer, flags:
   if (stay) await watch(stage, () => false);
 }
 
-function parseSpeed(text: string): number {
-  if (Number(text) >= 1 && Number(text) <= TOP_SPEED) return Number(text);
-  throw new InvalidArgumentError(`Give a number from 1 to ${TOP_SPEED}.`);
-}
+const parseSpeed = (text: string): number =>
+  Number(text) >= 1 && Number(text) <= TOP_SPEED ? Number(text) : refuse(`Give a number from 1 to ${TOP_SPEED}.`);

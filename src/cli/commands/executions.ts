@@ -80,10 +80,8 @@ async function move(deploymentName: string, from: string, to: string, flags: Cha
   const { pollers } = await client.getHandle(deploymentName).describeVersion(to);
   if (pollers.length === 0)
     output.progress(`warning: Build ${quote(to)} has no live poller, so they will be stranded.`);
-  const [source, target] = [
-    { deploymentName, buildId: from },
-    { deploymentName, buildId: to },
-  ];
+  const source = { deploymentName, buildId: from };
+  const target = { deploymentName, buildId: to };
   let moved = 0;
   for (;;) {
     const batch = await client.executions.move(source, target, { dryRun, note });

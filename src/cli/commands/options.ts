@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import type { OptionKey } from "../../core/options.ts";
-import { OPTION_KEYS } from "../../core/options.ts";
+import { OPTION_KEYS, type OptionKey } from "../../core/options.ts";
 import { quote } from "../../core/words.ts";
 import { addCommand, addWrite, type CommonFlags, connect, type WriteFlags } from "../command.ts";
 import { badUsage } from "../errors.ts";

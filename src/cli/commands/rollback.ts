@@ -1,21 +1,15 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import type { RollbackAnswer } from "../../client/index.ts";
 import { tellSplit } from "../../contract/wording.ts";
 import { quote } from "../../core/words.ts";
-import { addChange, type ChangeFlags, connect } from "../command.ts";
+import { addChange, connect } from "../command.ts";
+import { conflictTokenOption, type RoutingFlags } from "../routing-change.ts";
 import { output } from "../terminal/output.ts";
-import { parseDeployment, parseText } from "../values.ts";
+import { numberMatching, parseDeployment } from "../values.ts";
 
-interface RollbackFlags extends ChangeFlags {
-  to?: number;
-  allowNoPollers?: true;
-  conflictToken?: string;
-}
+type RollbackFlags = RoutingFlags & { to?: number };
 
-function parseRevision(text: string): number {
-  if (/^\d{1,15}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Give a number from the REVISION column of "rampline history".');
-}
+const parseRevision = numberMatching(/^\d{1,15}$/, 'Give a number from the REVISION column of "rampline history".');
 
 export function rollbackCommand(program: Command): void {
   addChange(program, "rollback", "remove the ramp, or else go back to the previous current build", [
@@ -25,7 +19,7 @@ export function rollbackCommand(program: Command): void {
     .argument("<deployment>", "the deployment's name", parseDeployment)
     .option("--to <revision>", 'restore the routing of a revision from "rampline history"', parseRevision)
     .option("--allow-no-pollers", "go back to a build with no live poller")
-    .option("--conflict-token <token>", 'exit 4 if anything changed since "status --json" gave this', parseText)
+    .addOption(conflictTokenOption())
     .action(async (name: string, flags: RollbackFlags) => {
       const { to: toRevision, allowNoPollers, conflictToken, dryRun = false, note } = flags;
       const answer = await connect(flags)

@@ -1,16 +1,15 @@
 import type { Command } from "commander";
-import { nameBuild, quote } from "../../core/words.ts";
+import { quote } from "../../core/words.ts";
 import { addChange, addCommand, type CommonFlags, connect } from "../command.ts";
 import { badUsage } from "../errors.ts";
-import { follow } from "../rollout/follow.ts";
+import { follow, type WaitFlags, withWaitFlags } from "../rollout/follow.ts";
 import { START_EXAMPLE, startCommand } from "../rollout/start.ts";
-import { type WaitFlags, withWaitFlags } from "../rollout/wait-flags.ts";
-import { STATE_WORDS, tellGuard, tellRollout, tellSteps } from "../rollout/words.ts";
-import type { RoutingFlags } from "../routing-change.ts";
+import { nameRollout, STATE_WORDS, tellGuard, tellRollout, tellSteps } from "../rollout/words.ts";
+import { conflictTokenOption, type RoutingFlags } from "../routing-change.ts";
 import { output } from "../terminal/output.ts";
 import { fields } from "../terminal/table.ts";
 import { escaped } from "../terminal/text.ts";
-import { parseDeployment, parseText } from "../values.ts";
+import { parseDeployment } from "../values.ts";
 import { doneOrWould } from "../words.ts";
 
 const ACTIONS = [
@@ -33,7 +32,7 @@ export function rolloutCommand(program: Command): void {
   for (const steering of ACTIONS) {
     const command = addChange(group, steering.action, steering.help, [`rollout ${steering.action} orders`])
       .argument("<deployment>", "the deployment's name", parseDeployment)
-      .option("--conflict-token <token>", 'exit 4 if anything changed since "status --json" gave this', parseText)
+      .addOption(conflictTokenOption())
       .action((name: string, flags: RoutingFlags) => steer(steering, name, flags));
     if (steering.action === "promote") command.option("--allow-no-pollers", "accept a build with no live poller");
   }
@@ -63,7 +62,7 @@ async function steer({ action, done, effect }: (typeof ACTIONS)[number], name: s
   const { dryRun = false, note, conflictToken, allowNoPollers } = flags;
   const answer = await connect(flags).getHandle(name).rollout[action]({ dryRun, note, conflictToken, allowNoPollers });
   if (!answer.rollout) throw new Error("The server's answer leaves out the rollout.");
-  const which = `rollout of ${nameBuild(answer.rollout.buildId)} of ${quote(name)}`;
+  const which = nameRollout(name, answer.rollout.buildId);
   const message = answer.changed
     ? doneOrWould(dryRun, done, action, `the ${which}. ${effect}`)
     : `The ${which} ${STATE_WORDS[answer.rollout.state]} already. Nothing changed.`;

@@ -1,7 +1,8 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { tokenFromEnvironment } from "../admin-token.ts";
 import { type RunningServer, startServer } from "../server/start.ts";
 import { stopRequested } from "../stop-request.ts";
+import { parsePort, refuse } from "../values.ts";
 
 interface ServeFlags {
   port: number;
@@ -43,12 +44,4 @@ function announce({ url, dataDir }: RunningServer, token: string | undefined, js
   console.log(json ? JSON.stringify({ url, dataDir, token }) : lines.join("\n"));
 }
 
-export function parsePort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65535) return Number(text);
-  throw new InvalidArgumentError("Give a whole number from 0 to 65535.");
-}
-
-function parseNonEmpty(text: string): string {
-  if (text.trim() !== "") return text;
-  throw new InvalidArgumentError("Give a value, or leave the flag out.");
-}
+const parseNonEmpty = (text: string): string => (text.trim() ? text : refuse("Give a value, or leave the flag out."));

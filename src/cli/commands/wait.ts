@@ -1,10 +1,11 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { VersionAnswer } from "../../client/index.ts";
 import { listSome, plural, quote } from "../../core/words.ts";
 import { addCommand, type CommonFlags, connect, unlessMissing } from "../command.ts";
+import { parseDuration } from "../duration.ts";
 import { output } from "../terminal/output.ts";
 import { each, parseBuild, parseCount, parseDeployment, parseQueue } from "../values.ts";
-import { type Look, timeoutOption, waitFor } from "../waiting.ts";
+import { type Look, waitFor } from "../waiting.ts";
 
 interface WaitFlags extends CommonFlags {
   timeout: number;
@@ -18,11 +19,12 @@ interface ReadyFlags extends WaitFlags {
 export function waitCommand(program: Command): void {
   const examples = { ready: "wait ready orders v2", drained: "wait drained orders v1 --timeout 1h" };
   const wait = addCommand(program, "wait", "wait until a build is ready, or drained", Object.values(examples));
+  const timeout = new Option("--timeout <duration>", "exit 5 after this long; 0 looks once");
   const add = (name: keyof typeof examples, description: string): Command =>
     addCommand(wait, name, description, [examples[name]])
       .argument("<deployment>", "the deployment's name", parseDeployment)
       .argument("<build>", "the build id", parseBuild)
-      .addOption(timeoutOption());
+      .addOption(timeout.argParser(parseDuration).default(parseDuration("5m"), "5m"));
 
   add("ready", "wait until a build has a live poller")
     .option("--pollers <count>", "wait for this many", parseCount, 1)

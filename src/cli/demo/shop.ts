@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Rampline } from "../../client/index.ts";
-import { Lanes } from "./lanes.ts";
 
 export const DEPLOYMENT = "shop";
 const QUEUE = "orders";
@@ -11,6 +10,8 @@ const ORDER_GAP_MS = 250;
 const ORDER_STEPS = 3;
 const ORDER_STEP_MS = 1500;
 
+type Task = { done?: () => void };
+
 /** Simulated producers and workers, which use the client as real ones do. */
 export class Shop {
   /** Rejects if a producer or a worker fails. */
@@ -18,7 +19,8 @@ export class Shop {
   readonly #client: Rampline;
   readonly #speed: number;
   readonly #signal: AbortSignal;
-  readonly #lanes = new Lanes();
+  /** The broker: the waiting tasks of each lane. A worker calls `done` when it has run one. */
+  readonly #lanes = new Map<string, Task[]>();
   #fail: (error: unknown) => void = () => {};
 
   constructor(client: Rampline, speed: number, signal: AbortSignal) {
@@ -33,13 +35,13 @@ export class Shop {
   /** Starts a worker that fails the first attempt of one task in `failsEvery`. */
   async startWorker(buildId: string, failsEvery: number): Promise<void> {
     this.#signal.throwIfAborted();
-    const countLane = (lane: string): number => this.#lanes.count(lane);
+    const countLane = (lane: string): number => this.#tasksIn(lane).length;
     const poller = await this.#client
       .poller({ taskQueue: QUEUE, deploymentName: DEPLOYMENT, buildId, name: buildId, reportSeconds: 1, countLane })
       .ready();
     let taken = 0;
     this.#every(TICK_MS, () => {
-      for (const task of this.#lanes.takeAll(poller.lane)) {
+      for (const task of this.#tasksIn(poller.lane).splice(0)) {
         poller.record(++taken % failsEvery === 0 ? "failed" : "succeeded");
         task.done?.();
       }
@@ -52,7 +54,7 @@ export class Shop {
     const router = await this.#client.router(QUEUE).ready();
     let [tasks, orders] = [0, 0];
     this.#every(TICK_MS, (ticks) => {
-      while (tasks < ticks * TASKS_PER_TICK * this.#speed) this.#lanes.add(router.route(`task-${++tasks}`).lane, {});
+      while (tasks < ticks * TASKS_PER_TICK * this.#speed) this.#tasksIn(router.route(`task-${++tasks}`).lane).push({});
     });
     this.#every(ORDER_GAP_MS, () => this.#order(`order-${++orders}`).catch(this.#fail));
   }
@@ -63,10 +65,16 @@ export class Shop {
     await executions.start({ executionId, taskQueue: QUEUE, behavior: "pinned", signal });
     for (let step = 0; step < ORDER_STEPS; step++) {
       const { lane } = await executions.route(executionId, { signal });
-      await new Promise<void>((done) => this.#lanes.add(lane, { done }));
+      await new Promise<void>((done) => this.#tasksIn(lane).push({ done }));
       await sleep(ORDER_STEP_MS / this.#speed, undefined, { signal });
     }
     await executions.close(executionId, { signal });
+  }
+
+  #tasksIn(lane: string): Task[] {
+    const tasks = this.#lanes.get(lane) ?? [];
+    this.#lanes.set(lane, tasks);
+    return tasks;
   }
 
   #every(ms: number, work: (ticks: number) => void): void {

@@ -3,14 +3,7 @@ import { shortName } from "../../contract/spellings.ts";
 import { percent } from "../../contract/wording.ts";
 import { tellRefusal } from "../../core/remedy.ts";
 import { listSome, nameBuild, plural, quote } from "../../core/words.ts";
-import {
-  optionDifferences,
-  proposedFields,
-  rolloutFields,
-  routingDifferences,
-  tellAuthor,
-  tellHistory,
-} from "../change-words.ts";
+import { differences, proposedFields, rolloutFields, tellAuthor, tellHistory } from "../change-words.ts";
 import { COMMAND_WORDS } from "../failure.ts";
 import { type Colour, escaped, paint } from "../terminal/text.ts";
 
@@ -44,11 +37,11 @@ function warnings({ buildsWithoutPollers: idle, drift }: PlannedChange): string[
 }
 
 function changeBody(change: PlannedChange): string[] {
-  const { before, after } = change;
   return [
-    ...[...routingDifferences(before, after), ...optionDifferences(before.options, after.options)].flatMap(
-      ([field, was, now]) => [line(`  - ${field}: ${was}`, "red"), line(`  + ${field}: ${now}`, "green")],
-    ),
+    ...differences(change.before, change.after).flatMap(([field, was, now]) => [
+      line(`  - ${field}: ${was}`, "red"),
+      line(`  + ${field}: ${now}`, "green"),
+    ]),
     ...rolloutFields(change.rollout).map((field) => line(`  + ${field}`, "green")),
     ...consequences(change).map((sentence) => line(`    ${sentence}`)),
     ...warnings(change).map((sentence) => line(`    ${sentence}`, "yellow")),

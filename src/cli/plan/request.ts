@@ -1,9 +1,8 @@
-import { InvalidArgumentError } from "commander";
 import { AuthError, InvalidRequestError, type PlanOptions, type Rampline } from "../../client/index.ts";
 import { type addCommand, addWrite, chosenNamespace, connect, type WriteFlags } from "../command.ts";
 import { badUsage } from "../errors.ts";
 import { nameFile, readText } from "../files.ts";
-import { each, parseBuild, parseDeployment, parseText } from "../values.ts";
+import { each, parseBuild, parseDeployment, parseText, refuse } from "../values.ts";
 
 /** A manifest may name a thousand deployments, and each is asked in turn. */
 export const PLAN_TIMEOUT_MS = 120_000;
@@ -22,15 +21,14 @@ export interface PlanningFlags extends WriteFlags {
 /** A name that the environment lacks stays unset, so that what needs it can be deferred. */
 function parseVariable(text: string): Pair[] {
   const [, name, given] = /^([A-Za-z_]\w*)(?:=(.*))?$/s.exec(text) ?? [];
-  if (name === undefined)
-    throw new InvalidArgumentError('Give NAME=VALUE or NAME. A name has letters, digits and "_".');
+  if (name === undefined) refuse('Give NAME=VALUE or NAME. A name has letters, digits and "_".');
   const value = given ?? process.env[name];
   return typeof value === "string" ? [[name, value]] : [];
 }
 
 function parseVersion(text: string): Pair {
   const at = text.indexOf("=");
-  if (at < 0) throw new InvalidArgumentError("Give DEPLOYMENT=BUILD, such as orders=v1.");
+  if (at < 0) refuse("Give DEPLOYMENT=BUILD, such as orders=v1.");
   return [parseDeployment(text.slice(0, at)), parseBuild(text.slice(at + 1))];
 }
 

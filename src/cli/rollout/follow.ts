@@ -1,12 +1,27 @@
+import { type Command, Option } from "commander";
 import type { CallOptions, DeploymentHandle, WireRollout } from "../../client/index.ts";
 import { isActive } from "../../core/rollout/rollout.ts";
 import type { RolloutStep } from "../../core/stored/rollout.ts";
-import { nameBuild, quote } from "../../core/words.ts";
 import { unlessMissing } from "../command.ts";
+import { parseDuration } from "../duration.ts";
 import { CliError, ExitCode } from "../errors.ts";
 import { output } from "../terminal/output.ts";
 import { type Look, waitFor } from "../waiting.ts";
-import { STATE_WORDS, tellNeeds, tellStep } from "./words.ts";
+import { nameRollout, STATE_WORDS, tellNeeds, tellStep } from "./words.ts";
+
+export interface WaitFlags {
+  wait?: true;
+  timeout?: number;
+}
+
+export const withWaitFlags = (command: Command): Command =>
+  command
+    .option("--wait", "wait for its end: exit 0 if promoted, and 6 if not")
+    .addOption(
+      new Option("--timeout <duration>", "wait, and exit 5 after this long (default: the steps' time left, plus 1h)")
+        .argParser(parseDuration)
+        .implies({ wait: true }),
+    );
 
 /** Steps also wait for outcomes, so their own times are not enough. */
 const SPARE_MS = 3_600_000;
@@ -45,7 +60,7 @@ export async function follow(
   first: WireRollout,
   timeoutMs = Math.ceil(secondsLeft(first)) * 1000 + SPARE_MS,
 ): Promise<void> {
-  const which = `rollout of ${nameBuild(first.buildId)} of ${quote(name)}`;
+  const which = nameRollout(name, first.buildId);
   let own = first;
 
   async function read(call: CallOptions): Promise<WireRollout | null> {

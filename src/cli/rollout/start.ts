@@ -1,18 +1,17 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { type DeploymentHandle, RamplineError, type RolloutAnswer, UnavailableError } from "../../client/index.ts";
 import { DEFAULT_GUARD } from "../../core/rollout/rollout.ts";
 import { readSteps } from "../../core/rollout/steps-text.ts";
-import type { GuardSettings, RolloutStep } from "../../core/stored/rollout.ts";
-import { nameBuild, quote } from "../../core/words.ts";
+import type { RolloutStep } from "../../core/stored/rollout.ts";
+import { quote } from "../../core/words.ts";
 import { connect, unlessMissing } from "../command.ts";
 import { parseDuration } from "../duration.ts";
-import { addRoutingChange, type RoutingFlags, splitOf } from "../routing-change.ts";
+import { addRoutingChange, type RoutingFlags, routingOptions, splitOf } from "../routing-change.ts";
 import { output } from "../terminal/output.ts";
-import { parseBuild, parseDeployment } from "../values.ts";
+import { numberMatching, parseBuild, parseDeployment, refuse } from "../values.ts";
 import { doneOrWould } from "../words.ts";
-import { follow } from "./follow.ts";
-import { type WaitFlags, withWaitFlags } from "./wait-flags.ts";
-import { tellGuard, tellSteps } from "./words.ts";
+import { follow, type WaitFlags, withWaitFlags } from "./follow.ts";
+import { nameRollout, tellGuard, tellSteps } from "./words.ts";
 
 interface StartFlags extends RoutingFlags, WaitFlags {
   steps: RolloutStep[];
@@ -25,10 +24,6 @@ interface StartFlags extends RoutingFlags, WaitFlags {
 
 export const START_EXAMPLE = "rollout start orders v2 --steps 5:10m,25:1h --wait";
 
-function refuse(message: string): never {
-  throw new InvalidArgumentError(message);
-}
-
 const parseSteps = (text: string): RolloutStep[] => readSteps(text, (problem) => refuse(`Steps ${problem}.`));
 
 function parseRate(text: string): number {
@@ -36,8 +31,7 @@ function parseRate(text: string): number {
   return rate >= 1e-9 && rate <= 0.5 ? rate : refuse("Give a fraction from 1e-9 to 0.5, such as 0.01.");
 }
 
-const parseTasks = (text: string): number =>
-  /^\d{1,9}$/.test(text) ? Number(text) : refuse("Give a whole number of at most 9 digits.");
+const parseTasks = numberMatching(/^\d{1,9}$/, "Give a whole number of at most 9 digits.");
 
 function parseStuck(text: string): number {
   const ms = parseDuration(text);
@@ -70,16 +64,12 @@ export function startCommand(group: Command): void {
   withWaitFlags(command).action(start);
 }
 
-function guardOf({ guard, falseAlarmRate, minTasks, stuckAfter }: StartFlags): Partial<GuardSettings> | false {
-  return guard && { falseAlarmRate, minTasks, stuckSeconds: stuckAfter };
-}
-
 /** `undefined` if the build is current. That is asked after a refusal, since it may become so at any moment. */
 async function send(handle: DeploymentHandle, build: string, flags: StartFlags): Promise<RolloutAnswer | undefined> {
-  const { steps, salt, allowNoPollers, ignoreMissingTaskQueues, conflictToken, dryRun, note } = flags;
-  const options = { steps, salt, allowNoPollers, ignoreMissingTaskQueues, conflictToken, dryRun, note };
+  const { steps, salt, falseAlarmRate, minTasks, stuckAfter: stuckSeconds } = flags;
+  const guard = flags.guard && { falseAlarmRate, minTasks, stuckSeconds };
   try {
-    return await handle.rollout.start(build, { ...options, guard: guardOf(flags) });
+    return await handle.rollout.start(build, { ...routingOptions(flags), steps, salt, guard });
   } catch (error) {
     if (!(error instanceof RamplineError) || error instanceof UnavailableError) throw error;
     const found = await unlessMissing(handle.describe());
@@ -97,7 +87,7 @@ async function start(name: string, build: string, flags: StartFlags): Promise<vo
     return output.say({ rollout: null, changed: false, dryRun }, message);
   }
   const { rollout, changed } = answer;
-  const which = `rollout of ${nameBuild(build)} of ${quote(name)}`;
+  const which = nameRollout(name, build);
   const plan = `${tellSteps(rollout.steps)}. Guard: ${tellGuard(rollout.guard)}.`;
   const message = changed
     ? doneOrWould(dryRun, "Started", "start", `a ${which}: ${plan}`)

@@ -1,10 +1,9 @@
 import type { WireRollout } from "../../client/index.ts";
 import { percent } from "../../contract/wording.ts";
 import { roughly, spellDuration } from "../../core/duration.ts";
-import type { RolloutState } from "../../core/rollout/rollout.ts";
-import { isActive } from "../../core/rollout/rollout.ts";
+import { isActive, type RolloutState } from "../../core/rollout/rollout.ts";
 import type { GuardSettings, RolloutStep } from "../../core/stored/rollout.ts";
-import { nameBuild, plural } from "../../core/words.ts";
+import { nameBuild, plural, quote } from "../../core/words.ts";
 
 export const STATE_WORDS: Record<RolloutState, string> = {
   RUNNING: "is running",
@@ -14,6 +13,9 @@ export const STATE_WORDS: Record<RolloutState, string> = {
   ABORTED: "was aborted",
   SUPERSEDED: "was superseded",
 };
+
+export const nameRollout = (deployment: string, buildId: string): string =>
+  `rollout of ${nameBuild(buildId)} of ${quote(deployment)}`;
 
 export const tellSteps = (steps: readonly RolloutStep[]): string =>
   [

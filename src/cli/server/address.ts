@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server } from "node:net";
-import { CliError, codeOf, ExitCode } from "../errors.ts";
+import { badUsage, CliError, codeOf, ExitCode } from "../errors.ts";
 
 export async function listen(server: Server, host: string, port: number): Promise<AddressInfo> {
   await once(server.listen(port, host), "listening");
@@ -32,5 +32,5 @@ export function addressError(code: string | undefined, host: string, port: numbe
     code === "EACCES"
       ? `This user may not listen on port ${port}. Choose one above 1023 with --port.`
       : `Cannot listen on "${host}" (${code}). Give --host an address of this machine, such as 127.0.0.1 or 0.0.0.0.`;
-  return new CliError(ExitCode.usage, message);
+  return badUsage(message);
 }

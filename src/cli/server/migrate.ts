@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { CliError, ExitCode, messageOf } from "../errors.ts";
+import { badUsage, CliError, ExitCode, messageOf } from "../errors.ts";
 
 interface Statement {
   bind(...values: string[]): Statement;
@@ -32,8 +32,7 @@ export async function migrate(database: Database, folder: string): Promise<void>
 
   const unknown = applied.find((name) => !known.includes(name));
   if (unknown) {
-    throw new CliError(
-      ExitCode.usage,
+    throw badUsage(
       `The data folder was written by a newer release of Rampline (migration ${unknown}). Upgrade Rampline, or choose another folder with --data.`,
     );
   }

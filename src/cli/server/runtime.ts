@@ -17,8 +17,9 @@ interface RuntimeOptions {
   token: string;
 }
 
-interface Runtime {
+export interface Runtime {
   url: string;
+  /** Rejects if workerd dies before `stop` is called. */
   crashed: Promise<never>;
   stop(): Promise<void>;
 }

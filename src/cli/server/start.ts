@@ -1,8 +1,12 @@
+import { accessSync, constants, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { checkToken, makeToken } from "../admin-token.ts";
+import { badUsage, codeOf } from "../errors.ts";
+import { writeWhole } from "../files.ts";
 import { readWorkerConfig } from "../worker-config.ts";
 import { checkAddress } from "./address.ts";
-import { keptToken, prepareDataFolder } from "./data-folder.ts";
 import { lockFolder } from "./folder-lock.ts";
-import { startRuntime } from "./runtime.ts";
+import { type Runtime, startRuntime } from "./runtime.ts";
 
 export interface ServerOptions {
   /** 0 picks a free port. */
@@ -13,14 +17,7 @@ export interface ServerOptions {
   token?: string | undefined;
 }
 
-export interface RunningServer {
-  url: string;
-  token: string;
-  dataDir: string;
-  /** Rejects if the runtime dies before `stop` is called. */
-  crashed: Promise<never>;
-  stop(): Promise<void>;
-}
+export type RunningServer = Runtime & { token: string; dataDir: string };
 
 /** Migrates the data folder and serves the Worker's bundle from it. Signals are left to the caller. */
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
@@ -36,4 +33,25 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     unlock();
     throw error;
   }
+}
+
+/** Creates the folder if need be, and returns its absolute path. */
+function prepareDataFolder(path: string): string {
+  const folder = resolve(path);
+  try {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    accessSync(folder, constants.R_OK | constants.W_OK | constants.X_OK);
+    return folder;
+  } catch (error) {
+    throw badUsage(
+      `Cannot write to the data folder ${folder} (${codeOf(error)}). Choose a writable folder with --data.`,
+    );
+  }
+}
+
+/** The folder's admin token, made on first use. The caller holds the folder's lock. */
+async function keptToken(folder: string): Promise<string> {
+  const file = join(folder, "token");
+  if (!existsSync(file)) await writeWhole(file, 0o600, (append) => append(`${makeToken()}\n`));
+  return checkToken(readFileSync(file, "utf8"), file);
 }

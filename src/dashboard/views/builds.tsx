@@ -9,8 +9,7 @@ import { type Propose, promote, ramp } from "../actions.ts";
 import { tellHeld } from "../findings.ts";
 import { count, failureRate, plainName, span } from "../format.ts";
 import { type Points, RECENT_SECONDS, sumOutcomes } from "../series.ts";
-import { ActionButton, Build, Card } from "./parts.tsx";
-import { SplitBar } from "./split-bar.tsx";
+import { ActionButton, Build, Card, SplitBar } from "./parts.tsx";
 
 const MOST_IDLE_SHOWN = 3;
 const FIRST_RAMP = 10;

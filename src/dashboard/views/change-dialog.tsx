@@ -6,7 +6,7 @@ import { movedPercentage } from "../../core/routing/split.ts";
 import type { Action } from "../actions.ts";
 import { hasReason, tellError } from "../format.ts";
 import { headline, movesRouting } from "../history-words.ts";
-import { SplitBar } from "./split-bar.tsx";
+import { SplitBar } from "./parts.tsx";
 
 const TYPING_MS = 200;
 
@@ -64,17 +64,16 @@ export function ChangeDialog({ action, handle, onDenied, onClose }: Props): VNod
   const shown = dryRun?.typed === typed ? dryRun : undefined;
   const isReady = Boolean(shown?.changes?.length) && !isSending;
 
+  const send = (options: { dryRun?: true; conflictToken?: string; note?: string }) =>
+    action.send(handle, { ...options, requestId: newRequestId() }, Number(typed));
+
   async function rehearse(): Promise<DryRun> {
     if (typed === "" || !(Number(typed) >= 0 && Number(typed) <= 100)) {
       return { typed, problem: "Give a percentage from 0 to 100." };
     }
     try {
       const { conflictToken } = await handle.describe();
-      const { changes = [] } = await action.send(
-        handle,
-        { dryRun: true, conflictToken, requestId: newRequestId() },
-        Number(typed),
-      );
+      const { changes = [] } = await send({ dryRun: true, conflictToken });
       return { typed, conflictToken, changes };
     } catch (error) {
       if (hasReason(error, "PERMISSION_DENIED")) onDenied();
@@ -87,11 +86,7 @@ export function ChangeDialog({ action, handle, onDenied, onClose }: Props): VNod
     if (!isReady) return;
     setSending(true);
     try {
-      await action.send(
-        handle,
-        { conflictToken: shown?.conflictToken, note, requestId: newRequestId() },
-        Number(typed),
-      );
+      await send({ conflictToken: shown?.conflictToken, note });
       dialog.current?.close();
     } catch (error) {
       const failure = hasReason(error, "STALE_CONFLICT_TOKEN")
