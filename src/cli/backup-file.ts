@@ -9,7 +9,7 @@ import { LIMITS } from "../core/limits.ts";
 import { BACKUP_VERSION, type BackupRecord, checkRecord } from "../core/stored/backup.ts";
 import { quote } from "../core/words.ts";
 import { badUsage, type CliError, messageOf } from "./errors.ts";
-import { fileProblem, nameFile, writeWhole } from "./files.ts";
+import { fileProblem, nameFile, writeAtomically } from "./files.ts";
 import { type Line, linesIn } from "./lines.ts";
 
 const FORMAT = "rampline-backup";
@@ -24,13 +24,13 @@ const Trailer = z.object({
 });
 export type Trailer = z.infer<typeof Trailer>;
 
-/** Works out a file's last line from those before it. Encoding, line ends and spacing do not count. */
+/** Computes a backup's trailer from the lines before it. It hashes them respelled, so spacing and encoding may vary. */
 class Checksum {
   readonly #hash = createHash("sha256");
   readonly #counts = new Map<string, number>();
   #records = 0;
 
-  /** Returns the value's line. The header has no `kind`. */
+  /** Adds the header, or a record of some `kind`. Returns the line to write for it. */
   add(value: unknown, kind?: string): string {
     const line = `${JSON.stringify(value)}\n`;
     this.#hash.update(line);
@@ -49,7 +49,7 @@ class Checksum {
 
 /** Only its owner may read the file, since it holds webhooks' secrets. */
 export function writeBackup(path: string, pages: AsyncIterable<ExportAnswer>): Promise<Trailer> {
-  return writeWhole(path, 0o600, async (append) => {
+  return writeAtomically(path, 0o600, async (append) => {
     const checksum = new Checksum();
     let isFirst = true;
     for await (const { version, records } of pages) {
@@ -78,7 +78,7 @@ async function* linesOf(path: string): AsyncGenerator<Line> {
   }
 }
 
-export interface Summary extends Trailer {
+export interface BackupSummary extends Trailer {
   version: number;
 }
 
@@ -105,7 +105,7 @@ function recordIn(value: unknown, where: string): BackupRecord {
 }
 
 /** Reads a whole backup, a record at a time, and throws unless it is just as it was written. */
-export async function readBackup(path: string, visit?: Visit): Promise<Summary> {
+export async function readBackup(path: string, visit?: Visit): Promise<BackupSummary> {
   const damaged = (how: string): CliError => badUsage(`${quote(path)} ${how}. Use an intact copy, or export again.`);
   const checksum = new Checksum();
   let version: number | undefined;

@@ -61,18 +61,18 @@ export const tellAuthor = ({ identity, keyName }: WireChange): string =>
 
 export function tellHistory(change: WireChange): string {
   const { kind, before, after, note, rollout, evidence, waived = [], dependants = [] } = change;
-  const endsInPassing =
+  const alsoEndsRollout =
     rollout &&
     !isActive(rollout) &&
     !kind.startsWith("ROLLOUT_") &&
     (kind !== "ROLLBACK" || rollout.state === "SUPERSEDED");
-  // The server's own changes give the evidence as their note.
-  const proof = evidence && !note.includes(evidence.message) ? `. ${evidence.message}` : "";
+  // The guard's own changes already have the evidence in their note, so it is not repeated.
+  const evidenceText = evidence && !note.includes(evidence.message) ? `. ${evidence.message}` : "";
   const facts = [
     ...differences(before, after).map(([field, was, now]) => `${field} ${was} -> ${now}`),
-    ...(endsInPassing ? [`the rollout of ${nameBuild(rollout.buildId)} ${STATE_WORDS[rollout.state]}`] : []),
+    ...(alsoEndsRollout ? [`the rollout of ${nameBuild(rollout.buildId)} ${STATE_WORDS[rollout.state]}`] : []),
     ...(dependants.length > 0 ? [`dependants ${listSome(dependants.map(quote))}`] : []),
     ...(waived.length > 0 ? [`guards waived by ${waived.join(", ")}`] : []),
   ];
-  return tellChange(change) + (facts.length > 0 ? `: ${facts.join("; ")}` : "") + proof;
+  return tellChange(change) + (facts.length > 0 ? `: ${facts.join("; ")}` : "") + evidenceText;
 }

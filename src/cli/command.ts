@@ -22,7 +22,7 @@ export interface ChangeFlags extends WriteFlags {
 
 export const REQUEST_TIMEOUT_MS = 5000;
 
-/** Every level takes these, so that they work before and after a command's name. */
+/** The program, each group and each command take these, so that they work before and after a command's name. */
 export function withCommonFlags(command: Command): Command {
   return command
     .optionsGroup("Common options:")
@@ -33,7 +33,7 @@ export function withCommonFlags(command: Command): Command {
     .optionsGroup("Options:");
 }
 
-/** Hands flags down to the command that runs. The one nearest to it wins. */
+/** Copies flags given to the program or a group down to the command that runs. The innermost value wins. */
 export function inheritFlags(command: Command): void {
   for (let above = command.parent; above; above = above.parent) {
     for (const [name, value] of Object.entries(above.opts())) {
@@ -70,7 +70,7 @@ function userAtHost(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {
-    // A container may run under an id that has no name.
+    // `userInfo` throws for a user id that has no name, as in some containers.
     return `${process.env.USER || "unknown"}@${hostname()}`;
   }
 }

@@ -55,7 +55,7 @@ export const COMMAND_WORDS: RemedyWords = {
   waive: (waiver) => WAIVER_FLAGS[waiver] && `pass ${WAIVER_FLAGS[waiver]}`,
 };
 
-/** The request fields that a flag fills, and that only the server checks. */
+/** The flag behind each request field that only the server checks, so that a refusal can name the flag. */
 const FIELD_FLAGS = new Map<unknown, string>([
   ["note", "--note"],
   ["identity", "--identity"],

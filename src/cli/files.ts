@@ -46,12 +46,12 @@ function textOf(bytes: Buffer): string {
   throw new Error("it is not text in UTF-8, or in UTF-16 with a byte order mark");
 }
 
-/** A file that fits in one request. `-` is standard input, and `wanted` finishes "Give ...". */
-export async function readText(path: string, wanted: string): Promise<string> {
+/** Reads a file small enough for one request; `-` is standard input. An error ends with "Give `expected`". */
+export async function readText(path: string, expected: string): Promise<string> {
   try {
     return textOf(await readBytes(path));
   } catch (error) {
-    throw badUsage(`Cannot read ${nameFile(path)}: ${fileProblem(error)}. Give ${wanted}.`);
+    throw badUsage(`Cannot read ${nameFile(path)}: ${fileProblem(error)}. Give ${expected}.`);
   }
 }
 
@@ -69,12 +69,12 @@ const SIGNALS = ["SIGINT", "SIGTERM"] as const;
  * Writes a draft beside `path`, and puts it in place once `fill` has succeeded, so a reader finds the old file or the
  * whole new one. A failure or Ctrl-C removes the draft.
  */
-export async function writeWhole<T>(
+export async function writeAtomically<T>(
   path: string,
   mode: number,
   fill: (append: (text: string) => void) => T | Promise<T>,
 ): Promise<T> {
-  function writing<Result>(work: () => Result): Result {
+  function explainingFailure<Result>(work: () => Result): Result {
     try {
       return work();
     } catch (error) {
@@ -82,14 +82,14 @@ export async function writeWhole<T>(
       throw badUsage(`Cannot write ${quote(path)}: ${problem}. Give another path.`);
     }
   }
-  const target = writing(() => {
+  const target = explainingFailure(() => {
     const found = statSync(path, { throwIfNoEntry: false });
-    // A rename would put a file in the place of a device or a link.
+    // The rename below would replace a device or a symbolic link, so a device is refused and a link is resolved.
     if (found && !found.isFile()) throw new Error("it is not a regular file");
     return found ? realpathSync(path) : path;
   });
   const draft = join(dirname(target), `.rampline-${crypto.randomUUID()}`);
-  const descriptor = writing(() => openSync(draft, "wx", mode));
+  const descriptor = explainingFailure(() => openSync(draft, "wx", mode));
   function discard(signal?: NodeJS.Signals): void {
     for (const each of SIGNALS) process.off(each, discard);
     rmSync(draft, { force: true });
@@ -97,9 +97,9 @@ export async function writeWhole<T>(
   }
   for (const signal of SIGNALS) process.on(signal, discard);
   try {
-    const result = await fill((text) => writing(() => writeFileSync(descriptor, text)));
-    writing(() => fsyncSync(descriptor));
-    writing(() => renameSync(draft, target));
+    const result = await fill((text) => explainingFailure(() => writeFileSync(descriptor, text)));
+    explainingFailure(() => fsyncSync(descriptor));
+    explainingFailure(() => renameSync(draft, target));
     return result;
   } finally {
     closeSync(descriptor);

@@ -5,7 +5,7 @@ import { badUsage, type CliError, codeOf } from "./errors.ts";
 import { fileProblem, nameFile } from "./files.ts";
 import { linesIn } from "./lines.ts";
 
-/** One id a line, in a batch for each chunk. */
+/** Reads one id from each line, and yields the ids of each chunk together. */
 export async function* idsIn(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, name: string): AsyncGenerator<string[]> {
   const bad = (number: number, problem: string): CliError => badUsage(`Line ${number} of ${name} ${problem}.`);
   const batches = linesIn(chunks, {

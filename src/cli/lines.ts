@@ -17,8 +17,8 @@ type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 /** A CR at the very end of a chunk may be half of a CRLF, so it waits for the next chunk. */
 const LINE_BREAK = /\r\n|\n|\r(?!$)/;
 
-/** Joins the first chunks until they can hold a byte order mark, and marks the end with an empty one. */
-async function* withWholeStart(chunks: Chunks): AsyncGenerator<Buffer> {
+/** Makes the first chunk long enough to hold a UTF-16 byte order mark, and adds an empty chunk to mark the end. */
+async function* chunksForDecoding(chunks: Chunks): AsyncGenerator<Buffer> {
   let start: Buffer | undefined = Buffer.alloc(0);
   for await (const chunk of chunks) {
     start &&= Buffer.concat([start, chunk]);
@@ -33,8 +33,8 @@ async function* withWholeStart(chunks: Chunks): AsyncGenerator<Buffer> {
 /** The lines that are not blank, in a batch for each chunk. */
 export async function* linesIn(chunks: Chunks, rules: LineRules): AsyncGenerator<Line[]> {
   let decoders: Record<"strict" | "lenient", ReturnType<typeof decoderFor>> | undefined;
-  let [done, rest] = [0, ""];
-  for await (const chunk of withWholeStart(chunks)) {
+  let [linesRead, rest] = [0, ""];
+  for await (const chunk of chunksForDecoding(chunks)) {
     decoders ??= { strict: decoderFor(chunk), lenient: decoderFor(chunk, false) };
     const stream = chunk.length > 0;
     const texts = `${rest}${decoders.lenient.decode(chunk, { stream })}${stream ? "" : "\n"}`.split(LINE_BREAK);
@@ -43,12 +43,12 @@ export async function* linesIn(chunks: Chunks, rules: LineRules): AsyncGenerator
     } catch {
       // The strict decoder does not say where it failed, and the lenient one has left a U+FFFD there.
       throw rules.notText(
-        done + 1 + texts.findIndex((text) => text.includes("\ufffd")),
+        linesRead + 1 + texts.findIndex((text) => text.includes("\ufffd")),
         decoders.strict.encoding.toUpperCase(),
       );
     }
     rest = texts.pop() ?? "";
-    yield texts.map((text) => ({ number: ++done, text })).filter(({ text }) => text.trim() !== "");
-    if (rest.length > rules.longest) throw rules.tooLong(done + 1);
+    yield texts.map((text) => ({ number: ++linesRead, text })).filter(({ text }) => text.trim() !== "");
+    if (rest.length > rules.longest) throw rules.tooLong(linesRead + 1);
   }
 }

@@ -88,7 +88,7 @@ function createProgram(): Command {
 
 /** Runs one command line, without the program's name, and sets `process.exitCode` unless it is 0. */
 export async function run(args: string[]): Promise<void> {
-  // A command line that cannot be parsed gets its error in JSON too.
+  // Set before parsing, so that a command line which cannot be parsed gets its error in JSON too.
   output.json = args.includes("--json");
   try {
     await createProgram().parseAsync(args, { from: "user" });

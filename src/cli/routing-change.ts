@@ -13,10 +13,10 @@ export interface RoutingFlags extends ChangeFlags {
   conflictToken?: string;
 }
 
+const CONFLICT_TOKEN_HELP = 'exit 4 if anything changed since "status --json" gave this';
+
 export const conflictTokenOption = (): Option =>
-  new Option("--conflict-token <token>", 'exit 4 if anything changed since "status --json" gave this').argParser(
-    parseText,
-  );
+  new Option("--conflict-token <token>", CONFLICT_TOKEN_HELP).argParser(parseText);
 
 /** Adds a command that takes `RoutingFlags`. */
 export const addRoutingChange: typeof addCommand = (...definition) =>
@@ -39,16 +39,17 @@ export function splitOf(config: DeploymentAnswer["workerDeploymentInfo"]["routin
   return { current: config?.currentDeploymentVersion?.buildId ?? null, ramp: config?.rampingVersion ? ramp : null };
 }
 
-const spelled = ({ current, ramp }: Split): string =>
+/** Equal for equal splits. The server routes by a percentage rounded to a 32-bit float. */
+const splitKey = ({ current, ramp }: Split): string =>
   JSON.stringify([current, ramp && [ramp.buildId, Math.fround(ramp.percentage), ramp.salt]]);
 
 interface RoutingChange {
-  /** What routing will be once it is made. */
+  /** The routing that the change will leave. */
   after(before: Split): Split;
   send(handle: DeploymentHandle, options: RoutingOptions): Promise<RoutingChangeAnswer>;
 }
 
-function tellChange(name: string, before: Split, after: Split, changed: boolean, dryRun: boolean): string {
+function tellRoutingChange(name: string, before: Split, after: Split, changed: boolean, dryRun: boolean): string {
   const now = tellSplit(after);
   if (!changed) return `${quote(name)} is already so: ${now}. Nothing changed.`;
   const was = tellSplit(before);
@@ -66,11 +67,15 @@ export async function changeRouting(name: string, flags: RoutingFlags, change: R
   const config = found?.workerDeploymentInfo.routingConfig;
   const before = splitOf(config);
   const after = change.after(before);
-  // The server runs its guards on a repeat from another identity, and each CI run has its own.
+  // A change that is already in place is not sent. The server would run its guards on it, and might refuse, if it
+  // came from another identity than before, as it does from each CI run.
   const answer: RoutingChangeAnswer =
-    found && spelled(before) === spelled(after)
+    found && splitKey(before) === splitKey(after)
       ? { changed: false, conflictToken: found.conflictToken, revision: config?.revisionNumber ?? "0" }
       : await change.send(handle, { ...routingOptions(flags), requireLivePollers: !flags.allowNoPollers });
   const dryRun = flags.dryRun ?? false;
-  await output.say({ ...answer, dryRun, before, after }, tellChange(name, before, after, answer.changed, dryRun));
+  await output.say(
+    { ...answer, dryRun, before, after },
+    tellRoutingChange(name, before, after, answer.changed, dryRun),
+  );
 }

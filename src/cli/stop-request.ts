@@ -8,7 +8,7 @@ export function stopRequested(): Promise<void> {
     // Not `once`: under npm, Ctrl-C arrives twice, and the second must not cut the clean-up short.
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => resolve());
 
-    // Any other parent may exit on purpose, leaving the server in the background.
+    // Only those npm launchers are watched. Another parent may exit on purpose, to leave the server in the background.
     if (!["start", "demo", "npx"].includes(process.env.npm_lifecycle_event ?? "")) return;
     const launcher = launcherId();
     setInterval(() => launcherId() !== launcher && resolve(), LAUNCHER_CHECK_MS).unref();

@@ -2,9 +2,9 @@ import type { BuildStatus, StatusAnswer } from "../client/index.ts";
 import { hasStatus, shortName } from "../contract/spellings.ts";
 import { percent } from "../contract/wording.ts";
 import { roughly } from "../core/duration.ts";
+import { UNVERSIONED } from "./terminal/output.ts";
 import { type Column, table } from "./terminal/table.ts";
 import type { Colour } from "./terminal/text.ts";
-import { UNVERSIONED } from "./words.ts";
 
 type Row = Pick<BuildStatus, "buildId" | "status" | "share" | "pollers" | "backlog"> & Partial<BuildStatus>;
 
@@ -17,7 +17,7 @@ export const CURRENT_MARK: Column<Row> = {
 
 const safety = ({ safeToStop }: Row): string => (safeToStop === undefined ? "-" : safeToStop ? "yes" : "no");
 
-/** The unversioned workers get a row only while they matter. */
+/** The unversioned workers get a row only while they take new work or have a backlog. */
 export function unversionedRows({ unversioned, current, ramp }: StatusAnswer): Row[] {
   const status = current === null ? "current" : ramp?.buildId === null ? "ramping" : "-";
   const { share, backlog } = unversioned;

@@ -8,56 +8,56 @@ import { canRedraw, drawBar, eraseBar } from "./terminal/progress-bar.ts";
 
 interface Pending {
   pending: string;
-  /** What changes too often to be worth a new line of a log. */
+  /** Shown after `pending`. A change in it alone prints no new line, since it changes too often. */
   detail?: string;
   /** From 0 to 1. With it, a terminal gets a bar in place of lines. */
   fraction?: number;
 }
 
-/** The result, or what stands in its way. */
-export type Look<Result> = { done: Result } | Pending;
+/** What one check finds: the result, or why the wait goes on. */
+export type CheckResult<Result> = { done: Result } | Pending;
 
 const LONGEST_PAUSE_MS = 1000;
 const REMINDER_MS = 30_000;
 
 /**
- * Looks until it is done, with progress on standard error. `goal` finishes "Waiting for ...".
- * A server that has answered once may restart. One that never has is likely a wrong address, so that fails at once.
+ * Repeats `check` until it is done, with progress on standard error. `goal` completes "Waiting for ...".
+ * An unreachable server fails the first check, as the address is likely wrong. Later it is waited for, as a restart.
  */
 export async function waitFor<Result>(
   goal: string,
   timeoutMs: number,
-  look: (call: CallOptions) => Promise<Look<Result>>,
+  check: (call: CallOptions) => Promise<CheckResult<Result>>,
 ): Promise<Result> {
   const start = performance.now();
   const elapsed = (): number => performance.now() - start;
-  let told = { pending: "", at: 0 };
+  let lastPrinted = { pending: "", at: 0 };
 
-  async function lookAgain(): Promise<Look<Result>> {
+  async function checkAgain(): Promise<CheckResult<Result>> {
     const leftMs = Math.max(LONGEST_PAUSE_MS, Math.ceil(timeoutMs - elapsed()));
     try {
-      return await look({ retries: 0, timeoutMs: Math.min(REQUEST_TIMEOUT_MS, leftMs) });
+      return await check({ retries: 0, timeoutMs: Math.min(REQUEST_TIMEOUT_MS, leftMs) });
     } catch (error) {
       if (error instanceof UnavailableError) return { pending: "the server is not answering" };
       throw error;
     }
   }
 
-  let bar: number | undefined;
+  let barFraction: number | undefined;
 
-  function tell({ pending, fraction = bar }: Pending, text: string): void {
+  function showProgress({ pending, fraction = barFraction }: Pending, text: string): void {
     if (fraction !== undefined && canRedraw(process.stderr)) {
-      bar = fraction;
+      barFraction = fraction;
       drawBar(process.stderr, fraction, text);
-    } else if (pending !== told.pending || elapsed() - told.at >= REMINDER_MS) {
-      told = { pending, at: elapsed() };
-      output.progress(`[${roughly(told.at)}] Waiting for ${goal}: ${text}.`);
+    } else if (pending !== lastPrinted.pending || elapsed() - lastPrinted.at >= REMINDER_MS) {
+      lastPrinted = { pending, at: elapsed() };
+      output.progress(`[${roughly(lastPrinted.at)}] Waiting for ${goal}: ${text}.`);
     }
   }
 
   try {
-    let seen = await look({});
-    for (let looks = 1; "pending" in seen; looks++) {
+    let seen = await check({});
+    for (let checks = 1; "pending" in seen; checks++) {
       const text = seen.detail ? `${seen.pending}, ${seen.detail}` : seen.pending;
       if (elapsed() >= timeoutMs) {
         throw new CliError(
@@ -65,12 +65,12 @@ export async function waitFor<Result>(
           `Gave up after ${spellDuration(timeoutMs)} of waiting for ${goal}: ${text}. A longer --timeout waits on.`,
         );
       }
-      tell(seen, text);
-      await sleep(Math.max(0, Math.min(100 * looks, LONGEST_PAUSE_MS, timeoutMs - elapsed())));
-      seen = await lookAgain();
+      showProgress(seen, text);
+      await sleep(Math.max(0, Math.min(100 * checks, LONGEST_PAUSE_MS, timeoutMs - elapsed())));
+      seen = await checkAgain();
     }
     return seen.done;
   } finally {
-    if (bar !== undefined) eraseBar(process.stderr);
+    if (barFraction !== undefined) eraseBar(process.stderr);
   }
 }

@@ -12,7 +12,7 @@ export class RamplineError extends Error {
   readonly code: number;
   /** Whatever else the server said, such as what an apply did before it stopped. */
   details: object = {};
-  /** The message in parts, for a caller that has its own words: what is wrong, and all that must be done about it. */
+  /** `problem` and `remedy` are the two halves of `message`, for a caller that words the advice in its own way. */
   problem: string;
   remedy: Remedy[] = [];
 
@@ -24,7 +24,7 @@ export class RamplineError extends Error {
   }
 }
 
-/** The request is wrong as it stands. */
+/** The request is not valid, so sending it again cannot succeed. */
 export class InvalidRequestError extends RamplineError {
   override readonly name = "InvalidRequestError";
 }
@@ -38,12 +38,12 @@ export class NotFoundError extends RamplineError {
   override readonly name = "NotFoundError";
 }
 
-/** It exists already, or someone else changed it first. */
+/** What was to be created exists already, or someone else changed it first. */
 export class ConflictError extends RamplineError {
   override readonly name = "ConflictError";
 }
 
-/** A guard or a limit said no. */
+/** The request is valid, but a guard or a limit forbids it. */
 export class RefusedError extends RamplineError {
   override readonly name = "RefusedError";
 }

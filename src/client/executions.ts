@@ -26,12 +26,12 @@ export interface ExecutionStart {
   executionId: string;
   taskQueue: string;
   taskQueueType?: QueueType;
-  /** With `pinned`, this one call pins it to the version that it is routed to. */
+  /** With `pinned`, the start also pins the execution to the version that it is routed to. */
   behavior?: Behavior;
   versioningOverride?: VersioningOverride;
   parentId?: string;
   options?: Options;
-  /** If it is open already, answer with its route. */
+  /** If the execution is open already, answer with its route in place of an error. */
   useExisting?: boolean;
 }
 
@@ -46,9 +46,9 @@ export interface ExecutionFilter {
   pageSize?: number;
 }
 
-const MOST_REMEMBERED = 10_000;
+const MOST_REMEMBERED_EXECUTIONS = 10_000;
 
-const queueOf = ({ taskQueue, taskQueueType = "workflow" }: NextTask): string =>
+const queueKey = ({ taskQueue, taskQueueType = "workflow" }: NextTask): string =>
   taskQueue === undefined ? "" : `${taskQueueType}:${taskQueue}`;
 
 /** `{}` is the execution's own queue. With `useExisting`, that may not be the queue which `start` names. */
@@ -56,7 +56,7 @@ const queuesOfStart = (start: ExecutionStart): NextTask[] => (start.useExisting 
 
 export class Executions {
   readonly #transport: Transport;
-  /** The last routes of pinned executions, by queue. They carry work through an outage. */
+  /** Each pinned execution's last route on each queue, which `route` falls back on while the server is unreachable. */
   readonly #lastRoutes = new Map<string, Map<string, ExecutionRouteAnswer>>();
 
   constructor(transport: Transport) {
@@ -66,7 +66,7 @@ export class Executions {
   /** Fails in an outage: a new execution's version is never guessed. */
   async start(start: ExecutionStart & WriteOptions): Promise<ExecutionRouteAnswer> {
     const route = await this.#write<ExecutionRouteAnswer>("start", { ...start });
-    this.#remember(start.executionId, queuesOfStart(start), route);
+    this.#rememberRoute(start.executionId, queuesOfStart(start), route);
     return route;
   }
 
@@ -74,23 +74,23 @@ export class Executions {
     const { results } = await this.#write<StartBatchAnswer>("start-batch", { ...write, executions });
     executions.forEach((start, at) => {
       const result = results[at];
-      if (result && "lane" in result) this.#remember(start.executionId, queuesOfStart(start), result);
+      if (result && "lane" in result) this.#rememberRoute(start.executionId, queuesOfStart(start), result);
     });
     return results;
   }
 
-  /** Where its next task goes. In an outage a pinned execution keeps the route that it last got, marked `stale`. */
+  /** Where the execution's next task goes. In an outage a pinned one gets its last route again, marked `stale`. */
   async route(executionId: string, next: NextTask & CallOptions = {}): Promise<ExecutionRouteAnswer> {
     try {
-      // It is safe to repeat as it is, and a requestId would cost the server a stored row.
+      // Not `#write`: routing is safe to repeat without a requestId, which would cost the server a stored row.
       const route = await this.#transport.send<ExecutionRouteAnswer>("POST", "executions/route", {
         ...next,
         executionId,
       });
-      this.#remember(executionId, [next], route);
+      this.#rememberRoute(executionId, [next], route);
       return route;
     } catch (error) {
-      const last = this.#lastRoutes.get(executionId)?.get(queueOf(next));
+      const last = this.#lastRoutes.get(executionId)?.get(queueKey(next));
       if (error instanceof UnavailableError && last) return { ...last, stale: true };
       throw error;
     }
@@ -114,7 +114,7 @@ export class Executions {
   ): Promise<ExecutionRouteAnswer> {
     this.#lastRoutes.delete(executionId);
     const route = await this.#write<ExecutionRouteAnswer>("continue-as-new", { ...next, executionId });
-    this.#remember(executionId, [{}], route);
+    this.#rememberRoute(executionId, [{}], route);
     return route;
   }
 
@@ -159,14 +159,14 @@ export class Executions {
     return this.#transport.write("POST", `executions/${action}`, fields);
   }
 
-  #remember(executionId: string, queues: NextTask[], route: ExecutionRouteAnswer): void {
+  #rememberRoute(executionId: string, queues: NextTask[], route: ExecutionRouteAnswer): void {
     const known = [...(this.#lastRoutes.get(executionId) ?? [])].filter(([, { epoch }]) => epoch === route.epoch);
     this.#lastRoutes.delete(executionId);
     if (route.behavior !== BEHAVIOR.spell("pinned")) return;
     const routes = new Map(known);
-    for (const queue of queues) routes.set(queueOf(queue), route);
+    for (const queue of queues) routes.set(queueKey(queue), route);
     this.#lastRoutes.set(executionId, routes);
     const [oldest] = this.#lastRoutes.keys();
-    if (oldest !== undefined && this.#lastRoutes.size > MOST_REMEMBERED) this.#lastRoutes.delete(oldest);
+    if (oldest !== undefined && this.#lastRoutes.size > MOST_REMEMBERED_EXECUTIONS) this.#lastRoutes.delete(oldest);
   }
 }

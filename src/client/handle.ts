@@ -1,11 +1,12 @@
 import type { DeploymentAnswer, RollbackAnswer, RoutingChangeAnswer } from "../contract/deployment.ts";
 import type { DryRunAnswer, HistoryAnswer, WireChange } from "../contract/history.ts";
+import type { OptionsAnswer } from "../contract/options.ts";
 import type { PendingChange } from "../contract/plan.ts";
 import type { SeriesAnswer } from "../contract/series.ts";
 import type { StatusAnswer } from "../contract/status.ts";
 import type { VersionAnswer } from "../contract/version.ts";
+import type { OptionKey, Options } from "../core/options.ts";
 import { invalid } from "./errors.ts";
-import { OptionsHandle } from "./options.ts";
 import { checkedBuild, deploymentPath, paged, versionPath, versionsPath } from "./paths.ts";
 import { RolloutHandle } from "./rollout.ts";
 import type { CallOptions, Transport, WriteOptions } from "./transport.ts";
@@ -26,12 +27,33 @@ export interface RoutingOptions extends ChangeOptions {
 }
 
 export interface RampOptions extends RoutingOptions {
-  /** Hashed before each id. If absent, it stays while the build does. */
+  /** Hashed before each task id. If absent, a ramp of the same build keeps its salt, and any other has none. */
   salt?: string;
 }
 
 export interface RollbackOptions extends Omit<RoutingOptions, "ignoreMissingTaskQueues" | "allowNoPollers"> {
   toRevision?: number | string;
+}
+
+/** The options of a namespace, a deployment or a version. */
+export class OptionsHandle {
+  readonly #transport: Transport;
+  readonly #path: string;
+
+  constructor(transport: Transport, path: string) {
+    this.#transport = transport;
+    this.#path = path;
+  }
+
+  /** Each option in force here, and the level that it comes from. */
+  async get(call: CallOptions = {}): Promise<OptionsAnswer["options"]> {
+    return (await this.#transport.get<OptionsAnswer>(this.#path, call)).options;
+  }
+
+  /** Sets these options and keeps the others. `null` switches an inherited value off; `unset` inherits again. */
+  async set(options: Options, write: WriteOptions & { unset?: OptionKey[] } = {}): Promise<OptionsAnswer["options"]> {
+    return (await this.#transport.write<OptionsAnswer>("POST", this.#path, { ...write, options })).options;
+  }
 }
 
 /** One deployment. Taking a handle makes no request. */
@@ -136,7 +158,7 @@ export class DeploymentHandle {
     );
   }
 
-  /** Removes the ramp, or else restores the previous current version. Asked again, it changes nothing. */
+  /** Removes the ramp, or else restores the previous current version. A second rollback in a row changes nothing. */
   rollback(options: RollbackOptions = {}): Promise<RollbackAnswer> {
     return this.#post("rollback", { ...options });
   }

@@ -13,7 +13,7 @@ export class Keys {
     this.#transport = transport;
   }
 
-  /** The token is in this answer only. With no `namespace`, the key reaches them all. */
+  /** Only this answer holds the token. With no `namespace`, the key is valid in every namespace. */
   create(key: WriteOptions & { name: string; role: Role; namespace?: string }): Promise<NewKeyAnswer> {
     return this.#transport.write("POST", KEYS_PATH, key);
   }

@@ -15,15 +15,15 @@ function textOf(taskId: string | number): string {
   throw invalid("A task id must be a string, or an integer below 2^53.");
 }
 
-/** A poll's `versioningInfo`, with all the work done that does not depend on the id. */
+/** Routes task ids in process, from a poll's `versioningInfo`. What does not depend on the id is prepared once. */
 export class LocalTable {
   readonly #current: Destination;
   readonly #ramping: Destination;
   readonly #percentage: number;
-  /** The salt, and after it room for the longest id. */
-  readonly #hashed: DataView;
+  /** A buffer that every route reuses: the salt, then `#idBytes`, which has room for the longest id. */
+  readonly #hashInput: DataView;
   readonly #saltLength: number;
-  readonly #idRoom: Uint8Array;
+  readonly #idBytes: Uint8Array;
 
   constructor(info: VersioningInfo) {
     this.#current = {
@@ -45,15 +45,15 @@ export class LocalTable {
     const salt = encoder.encode(info.salt ?? "");
     const bytes = new Uint8Array(salt.length + LIMITS.idBytes);
     bytes.set(salt);
-    this.#hashed = new DataView(bytes.buffer);
+    this.#hashInput = new DataView(bytes.buffer);
     this.#saltLength = salt.length;
-    this.#idRoom = bytes.subarray(salt.length);
+    this.#idBytes = bytes.subarray(salt.length);
   }
 
   /** Gives the answer that the server's route would. */
   route(taskId: string | number): RouteAnswer {
-    const length = this.#saltLength + this.#write(textOf(taskId));
-    const bucket = bucketOfHash(farmhash32(this.#hashed, length) >>> 0);
+    const length = this.#saltLength + this.#writeId(textOf(taskId));
+    const bucket = bucketOfHash(farmhash32(this.#hashInput, length) >>> 0);
     const { deploymentVersion, lane, reason, revisionNumber } = ramps(bucket, this.#percentage)
       ? this.#ramping
       : this.#current;
@@ -61,9 +61,9 @@ export class LocalTable {
   }
 
   /** Checks an id, puts it after the salt, and returns its length in bytes. */
-  #write(id: string): number {
-    const { read, written } = encoder.encodeInto(id, this.#idRoom);
-    // An id that fitted at a byte a character is ASCII and short enough, which leaves nothing to check.
+  #writeId(id: string): number {
+    const { read, written } = encoder.encodeInto(id, this.#idBytes);
+    // One byte for each character means that the id is ASCII and fits the buffer, so it needs no further check.
     if (written > 0 && read === id.length && written === read) return written;
     const problem = idProblem(id);
     if (problem) throw invalid(`The task id ${problem}.`);

@@ -8,7 +8,7 @@ import type { Outcomes } from "../core/stored/values.ts";
 import { closedError, UnavailableError } from "./errors.ts";
 import { checkedBuild, checkedDeployment, queuePath } from "./paths.ts";
 import { Router, type RouterOptions } from "./router.ts";
-import { atMost, sleep } from "./timing.ts";
+import { sleep, waitAtMost } from "./timing.ts";
 import type { Transport } from "./transport.ts";
 
 export type LaneCount = number | Partial<Backlog>;
@@ -18,7 +18,7 @@ export interface PollerOptions extends RouterOptions {
   deploymentName: string;
   /** `null` for an unversioned worker, which reports but registers nothing. */
   buildId: string | null;
-  /** Shown in describe. A random suffix makes it new for each poller. */
+  /** The start of the poller's `identity`, which ends in a random suffix so that no two pollers share one. */
   name?: string;
   /** Counts the unfinished tasks of one lane, in one atomic read. It is called for every lane of the deployment. */
   countLane?: (lane: string) => Promise<LaneCount> | LaneCount;
@@ -29,10 +29,10 @@ export interface PollerOptions extends RouterOptions {
 type Backlogs = Record<string, LaneCount>;
 
 const TICK_MS = 1000;
-/** A report of 0 counts only once routing has moved on, so reports go on until one is sure to have come after that. */
-const CONFIRM_MS = PROPAGATION_MS + 1.5 * TICK_MS;
-const COUNT_MS = 3000;
-const LEAVE_MS = 3000;
+/** After routing changes, a backlog of 0 counts only once `PROPAGATION_MS` has passed. Fast reports outlast that. */
+const FAST_REPORTS_MS = PROPAGATION_MS + 1.5 * TICK_MS;
+const COUNT_TIMEOUT_MS = 3000;
+const LEAVE_TIMEOUT_MS = 3000;
 
 const isEmpty = (count: LaneCount | undefined): boolean =>
   typeof count === "object" ? Object.values(count).every((part) => !part) : !count;
@@ -41,7 +41,7 @@ const isDraining = (lane: WireLane): boolean => hasStatus(lane, "DRAINING");
 
 /** Registers a worker, reports on its deployment's lanes, and leaves when closed. */
 export class Poller {
-  /** The broker queue to consume. It is known at once, with the server down too. */
+  /** The broker queue to consume. It is computed locally, so it is known while the server is down too. */
   readonly lane: string;
   readonly identity: string;
   readonly router: Router;
@@ -54,8 +54,8 @@ export class Poller {
   #closing: Promise<void> | undefined;
   #answer: PollAnswer | undefined;
   #failure: unknown;
-  #sent: { backlogs: Backlogs; at: number } = { backlogs: {}, at: 0 };
-  #confirmUntil = 0;
+  #lastReport: { backlogs: Backlogs; at: number } = { backlogs: {}, at: 0 };
+  #fastReportsUntil = 0;
 
   constructor(transport: Transport, options: PollerOptions) {
     const { taskQueue, taskQueueType: type = "workflow", deploymentName, buildId, name = "poller" } = options;
@@ -66,11 +66,11 @@ export class Poller {
     this.lane = laneOf(transport.namespace, { name: taskQueue, type }, version);
     this.identity = `${name}-${crypto.randomUUID().slice(0, 8)}`;
     this.router = new Router(transport, taskQueue, options);
-    this.router.onChange(() => this.#confirmSoon());
+    this.router.onChange(() => this.#startFastReports());
     this.#reporting = this.#keepReporting();
   }
 
-  /** Its own version's status, such as `WORKER_DEPLOYMENT_VERSION_STATUS_CURRENT`, once it has been answered. */
+  /** This worker's version's status, such as `WORKER_DEPLOYMENT_VERSION_STATUS_CURRENT`, once a poll is answered. */
   get status(): string | undefined {
     return this.#answer?.status;
   }
@@ -79,10 +79,10 @@ export class Poller {
     return this.#stopping.signal.aborted;
   }
 
-  /** Resolves once it is registered and has reported. Rejects if that takes too long, and at once on a refusal. */
+  /** Resolves once the worker is registered and has reported. Rejects after `timeoutMs`, and at once on a refusal. */
   async ready(timeoutMs = this.#transport.timeoutMs): Promise<this> {
     const deadline = Date.now() + timeoutMs;
-    while (this.#sent.at === 0) {
+    while (this.#lastReport.at === 0) {
       if (this.closed) throw closedError("poller");
       const isRefused = this.#failure !== undefined && !(this.#failure instanceof UnavailableError);
       if (isRefused || (Date.now() >= deadline && this.#failure !== undefined)) throw this.#failure;
@@ -100,18 +100,19 @@ export class Poller {
   /** Resolves once what was recorded has reached the server, or after `timeoutMs`. */
   async reported(timeoutMs: number): Promise<void> {
     const askedAt = Date.now();
-    this.#confirmSoon();
-    while (this.#sent.at <= askedAt && !this.closed && Date.now() < askedAt + timeoutMs) await sleep(10);
+    this.#startFastReports();
+    while (this.#lastReport.at <= askedAt && !this.closed && Date.now() < askedAt + timeoutMs) await sleep(10);
   }
 
-  /** Makes a last report and leaves. It never rejects: a poller that cannot leave is gone after its time to live. */
+  /** Makes a last report and leaves. It never rejects: a poller that cannot leave expires after `pollerTtlSeconds`. */
   close(): Promise<void> {
     this.#closing ??= this.#leave();
     return this.#closing;
   }
 
-  #confirmSoon(): void {
-    this.#confirmUntil = Date.now() + CONFIRM_MS;
+  /** Makes the poller report on every tick for a while. */
+  #startFastReports(): void {
+    this.#fastReportsUntil = Date.now() + FAST_REPORTS_MS;
   }
 
   async #keepReporting(): Promise<void> {
@@ -130,29 +131,30 @@ export class Poller {
     }
   }
 
+  /** Reports on schedule, and early when a draining lane has become empty or has filled again. */
   async #reportIfDue(): Promise<void> {
     const { reportSeconds = 5 } = this.#options;
     const now = Date.now();
-    const isDue = now < this.#confirmUntil || now + TICK_MS / 2 - this.#sent.at >= reportSeconds * 1000;
+    const isDue = now < this.#fastReportsUntil || now + TICK_MS / 2 - this.#lastReport.at >= reportSeconds * 1000;
     const draining = this.#answer?.lanes.filter(isDraining) ?? [];
     if (!isDue) {
       const counts = Object.entries(await this.#count(draining));
-      if (counts.every(([buildId, count]) => isEmpty(count) === isEmpty(this.#sent.backlogs[buildId]))) return;
+      if (counts.every(([buildId, count]) => isEmpty(count) === isEmpty(this.#lastReport.backlogs[buildId]))) return;
     }
     const backlogs = await this.#count(this.#answer?.lanes ?? []);
     if (this.closed) return;
     await this.#poll(backlogs);
-    this.#sent = { backlogs, at: now };
+    this.#lastReport = { backlogs, at: now };
   }
 
   /** Never retried: an old count of 0 that arrives late could drain a lane. */
   async #poll(backlogs: Backlogs): Promise<void> {
-    const answer = await this.#transport.send<PollAnswer>("POST", `${this.#path}/poll`, this.#report(backlogs));
-    if (this.#answer && answer.cursor !== this.#answer.cursor) this.#confirmSoon();
+    const answer = await this.#transport.send<PollAnswer>("POST", `${this.#path}/poll`, this.#reportFields(backlogs));
+    if (this.#answer && answer.cursor !== this.#answer.cursor) this.#startFastReports();
     this.#answer = answer;
   }
 
-  #report(backlogs: Backlogs) {
+  #reportFields(backlogs: Backlogs) {
     const { taskQueueType, deploymentName, buildId } = this.#options;
     const deploymentOptions = { deploymentName, buildId: buildId ?? undefined };
     return {
@@ -176,17 +178,17 @@ export class Poller {
         queueMicrotask(() => onError?.(error));
       }
     });
-    await atMost(COUNT_MS, Promise.all(counting));
+    await waitAtMost(COUNT_TIMEOUT_MS, Promise.all(counting));
     return Object.fromEntries(counts);
   }
 
   async #leave(): Promise<void> {
     this.#stopping.abort();
-    // A poll that is on its way is waited for, since one that arrived after the leave would undo it.
+    // Waits for a poll in flight: if it arrived after the leave, it would register this poller again.
     await Promise.all([this.router.close(), this.#reporting]);
     try {
-      const report = this.#report(await this.#count(this.#answer?.lanes ?? []));
-      await this.#transport.send("POST", `${this.#path}/leave`, { ...report, timeoutMs: LEAVE_MS });
+      const report = this.#reportFields(await this.#count(this.#answer?.lanes ?? []));
+      await this.#transport.send("POST", `${this.#path}/leave`, { ...report, timeoutMs: LEAVE_TIMEOUT_MS });
     } catch (error) {
       this.#options.onError?.(error);
     }

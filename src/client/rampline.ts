@@ -5,9 +5,8 @@ import type { RouteAnswer, RouteBatchAnswer } from "../contract/routing.ts";
 import type { QueueType } from "../core/routing/task-queue.ts";
 import { Backup } from "./backup.ts";
 import { Executions } from "./executions.ts";
-import { DeploymentHandle } from "./handle.ts";
+import { DeploymentHandle, OptionsHandle } from "./handle.ts";
 import { Keys } from "./keys.ts";
-import { OptionsHandle } from "./options.ts";
 import { paged, queuePath } from "./paths.ts";
 import { type LaneCount, Poller, type PollerOptions } from "./poller.ts";
 import { Router, type RouterOptions } from "./router.ts";
@@ -17,7 +16,7 @@ import { Webhooks } from "./webhooks.ts";
 
 export interface RouteOptions extends CallOptions {
   taskQueueType?: QueueType;
-  /** Read the database first, to see your own write on any edge. */
+  /** Bypass the edge's cached routing table, so that the route reflects a change that was just made. */
   fresh?: boolean;
 }
 
@@ -60,7 +59,7 @@ export class Rampline {
     return new DeploymentHandle(this.#transport, deploymentName);
   }
 
-  /** By name. */
+  /** Sorted by name. */
   listDeployments(call: CallOptions = {}): AsyncGenerator<DeploymentSummary> {
     return paged(
       (nextPageToken) => this.#transport.get<DeploymentListAnswer>("worker-deployments", { ...call, nextPageToken }),
@@ -106,12 +105,12 @@ export class Rampline {
 
   /** Starts watching a task queue. Await its `ready()` before the first route. */
   router(taskQueue: string, options: RouterOptions = {}): Router {
-    return this.#keep(new Router(this.#transport, taskQueue, options));
+    return this.#track(new Router(this.#transport, taskQueue, options));
   }
 
   /** Starts polling as a worker. */
   poller(options: PollerOptions): Poller {
-    return this.#keep(new Poller(this.#transport, options));
+    return this.#track(new Poller(this.#transport, options));
   }
 
   /** Reports backlogs, by build id, for a process that is no worker. It registers nothing. */
@@ -134,7 +133,8 @@ export class Rampline {
     await Promise.all(this.#watchers.splice(0).map((watcher) => watcher.close()));
   }
 
-  #keep<Watcher extends Router | Poller>(watcher: Watcher): Watcher {
+  /** Remembers a router or a poller for `close`. */
+  #track<Watcher extends Router | Poller>(watcher: Watcher): Watcher {
     this.#watchers = [...this.#watchers.filter(({ closed }) => !closed), watcher];
     return watcher;
   }

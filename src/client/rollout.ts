@@ -6,7 +6,7 @@ import type { CallOptions, Transport } from "./transport.ts";
 
 export interface RolloutOptions extends Omit<RampOptions, "requireLivePollers"> {
   steps: RolloutStep[];
-  /** On by default. */
+  /** The guard rolls a failing build back. It is on by default. */
   guard?: Partial<GuardSettings> | false;
 }
 
@@ -22,7 +22,7 @@ export class RolloutHandle {
     this.#path = path;
   }
 
-  /** The latest one, or `null` if there never was one. */
+  /** The latest rollout, or `null` if there never was one. */
   async describe(call: CallOptions = {}): Promise<WireRollout | null> {
     return (await this.#transport.get<RolloutAnswer>(this.#path, call)).rollout;
   }
@@ -31,7 +31,7 @@ export class RolloutHandle {
     return this.#transport.write("POST", this.#path, { ...options, buildId: checkedBuild(buildId) });
   }
 
-  /** Stops its clock. Its guard goes on. */
+  /** Stops the step's clock. The ramp stays, and the guard can still roll it back. */
   pause(options: SteeringOptions = {}): Promise<RolloutAnswer> {
     return this.#transport.write("POST", `${this.#path}/pause`, options);
   }
@@ -40,12 +40,12 @@ export class RolloutHandle {
     return this.#transport.write("POST", `${this.#path}/resume`, options);
   }
 
-  /** Makes its build current at once. */
+  /** Skips the remaining steps, and makes the rollout's build current. */
   promote(options: SteeringOptions = {}): Promise<RolloutAnswer> {
     return this.#transport.write("POST", `${this.#path}/promote`, options);
   }
 
-  /** Removes its ramp. */
+  /** Ends the rollout, and removes its ramp. */
   abort(options: SteeringOptions = {}): Promise<RolloutAnswer> {
     return this.#transport.write("POST", `${this.#path}/abort`, options);
   }

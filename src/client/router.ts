@@ -4,7 +4,7 @@ import { quote } from "../core/words.ts";
 import { closedError, UnavailableError, unavailable } from "./errors.ts";
 import { LocalTable } from "./local-table.ts";
 import { queuePath } from "./paths.ts";
-import { atMost, backoffMs, sleep } from "./timing.ts";
+import { backoffMs, sleep, waitAtMost } from "./timing.ts";
 import type { Transport } from "./transport.ts";
 
 export interface RouterOptions {
@@ -13,7 +13,7 @@ export interface RouterOptions {
   whenStale?: "continue" | "fail";
   /** How long each poll waits, which bounds how long a silent network goes unnoticed. Defaults to 20. */
   waitSeconds?: number;
-  /** Hears of each failed poll. The router keeps trying. */
+  /** Called for each failed poll. The router keeps trying. */
   onError?: (error: unknown) => void;
 }
 
@@ -68,15 +68,15 @@ export class Router {
       const settled = new Promise<void>((resolve) => {
         stop = this.onChange(() => isSettled() && resolve());
       });
-      await atMost(timeoutMs, settled);
+      await waitAtMost(timeoutMs, settled);
       stop();
     }
     if (this.hasTable) return this;
-    throw this.closed ? closedError("router") : (this.#failure ?? this.#noTable());
+    throw this.closed ? closedError("router") : (this.#failure ?? this.#noTableError());
   }
 
   route(taskId: string | number): RouteAnswer {
-    if (!this.#table) throw this.#noTable();
+    if (!this.#table) throw this.#noTableError();
     const route = this.#table.route(taskId);
     if (!this.stale) return route;
     if (this.#options.whenStale !== "fail") return { ...route, stale: true };
@@ -87,7 +87,7 @@ export class Router {
     );
   }
 
-  /** Calls `listener` when the table changes, a poll fails or the table is fresh again. Returns a way to stop. */
+  /** Calls `listener` when the table changes, a poll fails or the table is fresh again. Call the result to stop. */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
@@ -98,7 +98,7 @@ export class Router {
     await this.#watching;
   }
 
-  #noTable(): UnavailableError {
+  #noTableError(): UnavailableError {
     return unavailable(
       "STALE_TABLE",
       `There is no routing for ${quote(this.taskQueue)} yet. Await ready() first, and check the server.`,
@@ -111,15 +111,15 @@ export class Router {
     const { taskQueueType, waitSeconds = 20, onError } = this.#options;
     let cursor: string | undefined;
     for (let failures = 0; !signal.aborted; ) {
-      // A stale table is confirmed at once, not after a wait.
+      // While the table is stale the poll does not wait for a change, so that the table is fresh again sooner.
       const wasStale = this.stale;
       const waitMs = wasStale ? 0 : waitSeconds * 1000;
       const timeoutMs = waitMs + this.#transport.timeoutMs;
-      let isNews = true;
+      let shouldNotify = true;
       try {
         const fields = { taskQueueType, cursor, waitSeconds: waitMs / 1000, timeoutMs, retries: 0, signal };
         const answer = await this.#transport.send<PollAnswer>("POST", path, fields);
-        isNews = wasStale || answer.cursor !== cursor || answer.stale === true;
+        shouldNotify = wasStale || answer.cursor !== cursor || answer.stale === true;
         cursor = answer.cursor;
         this.#table = new LocalTable(answer.versioningInfo);
         this.#lanes = answer.lanes;
@@ -130,8 +130,8 @@ export class Router {
         this.#failure = error;
         if (!signal.aborted) queueMicrotask(() => onError?.(error));
       }
-      // In a task of their own, so that a listener which throws cannot end the watch.
-      if (isNews) for (const listener of this.#listeners) queueMicrotask(listener);
+      // Each listener runs in its own microtask, so that one which throws cannot end this loop.
+      if (shouldNotify) for (const listener of this.#listeners) queueMicrotask(listener);
       failures = this.stale ? failures + 1 : 0;
       if (failures > 0) await sleep(backoffMs(failures, LONGEST_BACKOFF_MS), signal);
     }

@@ -22,7 +22,7 @@ export interface RamplineOptions {
 export type Settings = Required<Omit<RamplineOptions, "identity">> & Pick<RamplineOptions, "identity">;
 
 // A Worker or a browser has no `process`.
-const host: object & { process?: { env: Record<string, string | undefined> } } = globalThis;
+const globals: object & { process?: { env: Record<string, string | undefined> } } = globalThis;
 
 /** Checks a name before it goes into a URL, where an empty one or ".." would address something else. */
 export function checked(what: string, value: unknown, check: Check): string {
@@ -52,7 +52,7 @@ function checkedToken(token: string): string {
 }
 
 export function settingsOf(options: RamplineOptions): Settings {
-  const env = host.process?.env ?? {};
+  const env = globals.process?.env ?? {};
   return {
     url: baseUrl((options.url ?? (env.RAMPLINE_URL || "http://127.0.0.1:8787")).trim()),
     token: checkedToken((options.token ?? env.RAMPLINE_TOKEN ?? "").trim()),

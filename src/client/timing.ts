@@ -1,4 +1,4 @@
-/** Ends early, and quietly, when the signal aborts. */
+/** Resolves early, and does not reject, when the signal aborts. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve();
@@ -17,7 +17,7 @@ export const backoffMs = (failures: number, mostMs: number): number =>
   Math.min(mostMs, 100 * 2 ** failures) * (0.5 + Math.random() / 2);
 
 /** Waits for `work`, but no longer than `ms`. */
-export async function atMost(ms: number, work: Promise<unknown>): Promise<void> {
+export async function waitAtMost(ms: number, work?: Promise<unknown>): Promise<void> {
   const done = new AbortController();
   try {
     await Promise.race([work, sleep(ms, done.signal)]);

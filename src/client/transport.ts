@@ -11,16 +11,16 @@ export interface CallOptions {
 }
 
 export interface WriteOptions extends CallOptions {
-  /** Made for you if absent, and the same on every retry. */
+  /** Makes the write take effect once, however often it is retried. Defaults to a random UUID. */
   requestId?: string;
   identity?: string;
-  /** Why. It is kept in history. */
+  /** The reason for the change, which is kept in history. */
   note?: string;
 }
 
 type Method = "GET" | "POST" | "DELETE";
 
-/** Call options beside a request's own fields, which the public methods type. */
+/** Call options mixed with a request's own fields. The public methods give those fields their types. */
 type Fields<Known> = Known | (Known & Record<string, unknown>);
 
 const LONGEST_BACKOFF_MS = 5000;
@@ -49,9 +49,9 @@ function finiteOnly(name: string, value: unknown): unknown {
   return value;
 }
 
-function causeOf(error: unknown): string {
+function rootCauseOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
-  if (error.cause !== undefined) return causeOf(error.cause);
+  if (error.cause !== undefined) return rootCauseOf(error.cause);
   return "code" in error && typeof error.code === "string" ? error.code : error.message;
 }
 
@@ -93,26 +93,27 @@ export class Transport {
         return await this.#attempt(target, { method, body }, timeoutMs, signal);
       } catch (error) {
         if (!(error instanceof UnavailableError) || failures > retries) throw error;
-        const askedToWaitMs = error.reason === "STORAGE_UNAVAILABLE" ? 1000 : 0;
-        await sleep(askedToWaitMs + backoffMs(failures, LONGEST_BACKOFF_MS), signal);
+        // The server sends this refusal with `Retry-After: 1`.
+        const retryAfterMs = error.reason === "STORAGE_UNAVAILABLE" ? 1000 : 0;
+        await sleep(retryAfterMs + backoffMs(failures, LONGEST_BACKOFF_MS), signal);
       }
     }
   }
 
   async #attempt<Answer>(target: string, init: RequestInit, timeoutMs: number, signal?: AbortSignal): Promise<Answer> {
-    const { status, text } = await this.#exchange(target, init, timeoutMs, signal);
+    const { status, text } = await this.#fetchText(target, init, timeoutMs, signal);
     let body: Answer | undefined;
     try {
       body = JSON.parse(text);
     } catch {
-      // A proxy's page, which the last line reports.
+      // Not JSON, such as a proxy's error page. It is reported below as unreachable.
     }
     if (status === 200 && typeof body === "object" && body !== null) return body;
     if (isErrorAnswer(body)) throw errorOf(body);
     throw unreachable(`${this.#settings.url} answered ${status}, but not as Rampline does.`);
   }
 
-  async #exchange(
+  async #fetchText(
     target: string,
     init: RequestInit,
     timeoutMs: number,
@@ -133,7 +134,7 @@ export class Transport {
       signal?.throwIfAborted();
       if (attempt.signal.aborted)
         throw unavailable("TIMED_OUT", `${url} did not answer within ${timeoutMs} ms. Check that the server is up.`);
-      throw unreachable(`Cannot reach ${url} (${causeOf(error)}).`, error);
+      throw unreachable(`Cannot reach ${url} (${rootCauseOf(error)}).`, error);
     } finally {
       clearTimeout(timer);
       signal?.removeEventListener("abort", abort);

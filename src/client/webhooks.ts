@@ -13,7 +13,7 @@ export class Webhooks {
     this.#transport = transport;
   }
 
-  /** The secret is in this answer only. With no `namespace` or no `events`, the webhook hears of them all. */
+  /** Only this answer holds the secret. Leaving out `namespace` or `events` subscribes to all of them. */
   create(webhook: WriteOptions & { url: string; namespace?: string; events?: EventType[] }): Promise<NewWebhookAnswer> {
     return this.#transport.write("POST", WEBHOOKS_PATH, webhook);
   }

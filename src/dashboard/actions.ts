@@ -2,10 +2,11 @@ import type { DeploymentHandle, RoutingOptions, WireChange } from "../client/ind
 
 export interface Action {
   title: string;
-  /** On the button that makes the change. */
+  /** The label of the button that makes the change. */
   verb: string;
+  /** The action undoes a deploy, so its button is styled as a warning. */
   isRetreat?: boolean;
-  /** Present if the person chooses a percentage. */
+  /** The dialog's starting percentage. Without it, the dialog asks for none. */
   percentage?: number;
   send(
     handle: DeploymentHandle,
@@ -14,30 +15,31 @@ export interface Action {
   ): Promise<{ changes?: WireChange[] }>;
 }
 
-/** `undefined` for a key that may only read. */
+/** Opens the dialog that previews an action. `undefined` for a key that may only read. */
 export type Propose = ((action: Action) => void) | undefined;
 
-const LIVE = { requireLivePollers: true };
+const NEEDS_POLLERS = { requireLivePollers: true };
 
 export const ramp = (buildId: string, percentage: number): Action => ({
   title: `Ramp ${buildId}`,
   verb: "Ramp",
   percentage,
-  // Taking all work away from a build must not need that build to be alive.
-  send: (handle, options, chosen) => handle.setRampingVersion(buildId, chosen, { ...options, ...(chosen > 0 && LIVE) }),
+  // A ramp to 0% needs no live poller, so that a dead build's share can be taken away.
+  send: (handle, options, chosen) =>
+    handle.setRampingVersion(buildId, chosen, { ...options, ...(chosen > 0 && NEEDS_POLLERS) }),
 });
 
 export const promote = (buildId: string): Action => ({
   title: `Make ${buildId} current`,
   verb: "Promote",
-  send: (handle, options) => handle.setCurrentVersion(buildId, { ...options, ...LIVE }),
+  send: (handle, options) => handle.setCurrentVersion(buildId, { ...options, ...NEEDS_POLLERS }),
 });
 
 export const rollBack: Action = {
   title: "Roll back",
   verb: "Roll back",
   isRetreat: true,
-  send: (handle, options) => handle.rollback({ ...options, ...LIVE }),
+  send: (handle, options) => handle.rollback({ ...options, ...NEEDS_POLLERS }),
 };
 
 const STEERING = { pause: "Pause", resume: "Resume", promote: "Promote", abort: "Abort" };

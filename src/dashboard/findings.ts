@@ -14,7 +14,7 @@ export interface Finding {
 
 const DAY_SECONDS = 86_400;
 
-/** A rollback is news until routing moves again. */
+/** The last rollback, until routing changes again. One made by hand is shown for a day at most. */
 function rollbacks(status: StatusAnswer, history: WireChange[]): Finding[] {
   const { rollout, time, held } = status;
   const last = history.find(movesRouting);
@@ -31,7 +31,7 @@ function rollbacks(status: StatusAnswer, history: WireChange[]): Finding[] {
   return [{ tone: "warn", title: headline(last), detail }];
 }
 
-function unserved({ versions, unversioned }: StatusAnswer): Finding[] {
+function withoutPollers({ versions, unversioned }: StatusAnswer): Finding[] {
   const found = versions
     .filter(({ share, pollers, backlog }) => pollers === 0 && (share > 0 || backlog > 0))
     .map(({ buildId, share, backlog }): Finding => {
@@ -71,7 +71,7 @@ function notes({ deferred, manager, time }: StatusAnswer): Finding[] {
 
 /** What needs attention, worst first. */
 export function findingsOf(status: StatusAnswer, history: WireChange[]): Finding[] {
-  const all = [...rollbacks(status, history), ...stranded(status), ...unserved(status), ...notes(status)];
+  const all = [...rollbacks(status, history), ...stranded(status), ...withoutPollers(status), ...notes(status)];
   return ["bad", "warn", "note"].flatMap((tone) => all.filter((finding) => finding.tone === tone));
 }
 

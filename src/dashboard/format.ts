@@ -28,7 +28,7 @@ export const buildName = (buildId: string | null): string => buildId ?? "unversi
 export const hasReason = (error: unknown, ...reasons: RamplineError["reason"][]): boolean =>
   error instanceof RamplineError && reasons.includes(error.reason);
 
-/** The page has no flags, request fields or environment variables to advise, and waives no guard. */
+/** Advice in the dashboard's terms: it has no flags or request fields to suggest, and cannot waive a guard. */
 const PAGE_WORDS: RemedyWords = {
   actions: {
     USE_MANAGER_IDENTITY: "Ask its manager to make the change",

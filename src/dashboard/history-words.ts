@@ -5,18 +5,18 @@ import type { Split } from "../core/routing/split.ts";
 import type { Outcomes } from "../core/stored/values.ts";
 import { buildName, count, failureRate } from "./format.ts";
 
-const BARE: Naming = { build: buildName, text: (text) => text };
+const UNQUOTED: Naming = { build: buildName, text: (text) => text };
 
-export const tellRouting = (split: Split): string => tellSplit(split, "to", BARE);
+export const tellRouting = (split: Split): string => tellSplit(split, "to", UNQUOTED);
 
 export const movesRouting = ({ before, after }: WireChange): boolean => before.revisionNumber !== after.revisionNumber;
 
 export function headline(change: WireChange): string {
-  const told = tellChange(change, BARE, true);
+  const told = tellChange(change, UNQUOTED, true);
   const startsWithBuild = ["REGISTER_QUEUE", "DRAINING", "DRAINED"].includes(change.kind);
-  const hidesRouting = ["APPLY", "ROLLBACK"].includes(change.kind) && movesRouting(change);
+  const omitsRouting = ["APPLY", "ROLLBACK"].includes(change.kind) && movesRouting(change);
   const sentence = startsWithBuild ? told : told.charAt(0).toUpperCase() + told.slice(1);
-  return hidesRouting ? `${sentence}: ${tellRouting(change.after)}` : sentence;
+  return omitsRouting ? `${sentence}: ${tellRouting(change.after)}` : sentence;
 }
 
 /** The key is named too, because a caller chooses its own identity. */
@@ -26,7 +26,7 @@ export const tellAuthor = ({ identity, keyName }: WireChange): string =>
 const tellFailures = (outcomes: Outcomes): string =>
   tasksOf(outcomes) === 0 ? "0 of 0" : `${failureRate(outcomes)} of ${count(tasksOf(outcomes))}`;
 
-/** The guard's note spells out its counts, which are enough except where it says why it rolled back. */
+/** The line under a headline. The guard's long note is cut to its failure counts, unless it explains a rollback. */
 export function tellDetails(change: WireChange): string {
   const { kind, evidence, note, waived, before, rollout } = change;
   if (evidence && rollout && kind !== "ROLLBACK" && note.includes(evidence.message)) {

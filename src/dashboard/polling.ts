@@ -28,12 +28,12 @@ export function usePolling<Value>(
       if (document.hidden) return;
       latest = new AbortController();
       const { signal } = latest;
-      const news = await load(signal).then(
+      const result = await load(signal).then(
         (value) => ({ value, receivedAt: Date.now(), error: undefined }),
         (error: unknown) => ({ error }),
       );
       if (signal.aborted) return;
-      setPolled((earlier) => ({ ...earlier, ...news }));
+      setPolled((earlier) => ({ ...earlier, ...result }));
       timer = setTimeout(poll, everyMs);
     }
     refresh.current = poll;

@@ -21,12 +21,12 @@ export function buildsIn(points: Points): (string | null)[] {
   return [...new Set(active.map(({ buildId }) => buildId))];
 }
 
-/** For each build, its share added to those of the builds after it. A gap is a time at which it had none. */
+/** A stacked chart's rows: each build's share plus those of the builds after it, or `null` while it has no share. */
 export const stackedShares = (points: Points, builds: (string | null)[]): (number | null)[][] =>
   builds.map((own, at) =>
     points.map((point, index) => {
       const shareOf = (buildId: string | null, when = point): number => entryOf(when, buildId)?.share ?? 0;
-      // A step lasts until the next point, so the point after its last one is drawn too.
+      // A share is drawn up to the next point, so the first point with no share still needs a value.
       if (shareOf(own) === 0 && shareOf(own, points[index - 1]) === 0) return null;
       return builds.slice(at).reduce((sum, buildId) => sum + shareOf(buildId), 0);
     }),

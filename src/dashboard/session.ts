@@ -5,9 +5,9 @@ export interface Session {
   namespace: string;
 }
 
-export interface Place {
+export interface PageState {
   session: Session | null;
-  /** The address's, even with nobody signed in. */
+  /** The namespace in the page's URL, which is known before anyone signs in. */
   namespace: string;
   deployment: string | null;
 }
@@ -34,8 +34,8 @@ function keptToken(): string | null {
 export const linkTo = (namespace: string, deployment: string | null): string =>
   `#${new URLSearchParams({ namespace, ...(deployment !== null && { deployment }) })}`;
 
-/** Reads the address, and takes a token out of it at once. */
-export function readPlace(): Place {
+/** Reads the URL's fragment. A token in it is stored and removed from the URL at once. */
+export function readPageState(): PageState {
   const fields = new URLSearchParams(location.hash.slice(1));
   const [namespace, deployment] = [fields.get("namespace") || "default", fields.get("deployment") || null];
   const linked = fields.get("token");
@@ -48,6 +48,6 @@ export function readPlace(): Place {
   return { session: token === null ? null : { token, namespace }, namespace, deployment };
 }
 
-// Polling is its own retry, and a person retries a change.
+// No retries: the next poll repeats a failed read, and the user decides whether to repeat a change.
 export const connect = (session: Session): Rampline =>
   new Rampline({ ...session, url: location.origin, identity: "dashboard", retries: 0, timeoutMs: 8000 });

@@ -41,14 +41,14 @@ export class BullBroker implements Broker {
         const movesBefore = this.#moves;
         if (tasks.length > 0) yield tasks;
         if (Number(read) < PAGE) break;
-        // Each job that left has brought the rest one place nearer.
+        // Jobs that the caller moved out of this page have shifted the later ones forward by as many places.
         first += Math.max(0, PAGE - (this.#moves - movesBefore));
       }
     }
   }
 
   async move({ id }: IdleTask, from: string, to: string): Promise<boolean> {
-    await this.#lanes.join(to);
+    await this.#lanes.register(to);
     const isMoved = (await this.#lanes.store.run("move", from, to, id, crypto.randomUUID())) === 1;
     if (isMoved) this.#moves++;
     return isMoved;
@@ -62,7 +62,7 @@ export class BullBroker implements Broker {
     return this.#lanes.store.run("owedCloses", limit);
   }
 
-  async settleCloses(executionIds: string[]): Promise<void> {
-    if (executionIds.length > 0) await this.#lanes.store.run("settleCloses", ...executionIds);
+  async clearOwedCloses(executionIds: string[]): Promise<void> {
+    if (executionIds.length > 0) await this.#lanes.store.run("clearOwedCloses", ...executionIds);
   }
 }

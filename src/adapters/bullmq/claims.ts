@@ -1,47 +1,49 @@
 import type { JobsOptions } from "bullmq";
 import type { Lanes } from "./lanes.ts";
 
-/** How long the claim of a producer that died keeps a job from being forwarded. */
+/** A claim expires after this long, in case its producer died. Until then its job cannot be forwarded. */
 const LEASE_MS = 30_000;
-const AT_ONCE = 500;
+const CLAIMS_PER_CALL = 500;
 
-export interface Wish {
+export interface LaneRequest {
   lane: string;
-  /** The options as the caller gave them: an id that we made up needs no claim. */
+  /** The options as the caller gave them. A job id that the adapter generated is unique, and needs no claim. */
   given: Pick<JobsOptions, "jobId" | "deduplication">;
 }
 
-const fieldsOf = ({ lane, given }: Wish): string[] => [lane, given.jobId ?? "", given.deduplication?.id ?? ""];
+const fieldsOf = ({ lane, given }: LaneRequest): string[] => [lane, given.jobId ?? "", given.deduplication?.id ?? ""];
 
 /**
- * Makes everyone who adds one id at one time use one lane, where BullMQ's own check leaves one job. Each of them still
- * adds, so a claimant that dies loses nobody's job. A claim lasts only while its add does.
+ * BullMQ drops a duplicate job id or deduplication id only within one queue. So while a producer adds a job it claims
+ * the id for a lane, and others who add that id use the same lane. They still add, in case the first producer dies.
  */
 export class Claims {
   readonly #token = crypto.randomUUID();
-  readonly #held: { lanes: Lanes; wishes: Wish[] }[] = [];
+  readonly #held: { lanes: Lanes; requests: LaneRequest[] }[] = [];
 
   static async during<T>(add: (claims: Claims) => Promise<T>): Promise<T> {
     const claims = new Claims();
     try {
       return await add(claims);
     } finally {
-      // One that cannot be released runs out.
+      // A failed release is ignored: the claim expires after `LEASE_MS`.
       await Promise.allSettled(
-        claims.#held.map(({ lanes, wishes }) => lanes.store.run("release", claims.#token, ...wishes.flatMap(fieldsOf))),
+        claims.#held.map(({ lanes, requests }) =>
+          lanes.store.run("release", claims.#token, ...requests.flatMap(fieldsOf)),
+        ),
       );
     }
   }
 
-  /** Changes the lane of each wish whose id is in another lane, or on its way to one. */
-  async settle(lanes: Lanes, all: Wish[]): Promise<void> {
-    for (const lane of new Set(all.map(({ lane }) => lane))) await lanes.join(lane);
-    const named = all.filter(({ given }) => given.jobId || given.deduplication?.id);
-    for (let first = 0; first < named.length; first += AT_ONCE) {
-      const wishes = named.slice(first, first + AT_ONCE);
-      const chosen = await lanes.store.run("claim", this.#token, LEASE_MS, ...wishes.flatMap(fieldsOf));
-      for (const [at, wish] of wishes.entries()) wish.lane = chosen[at] ?? wish.lane;
-      this.#held.push({ lanes, wishes });
+  /** Claims each request's ids. If a lane already holds or has claimed one, `request.lane` is changed to that lane. */
+  async settle(lanes: Lanes, all: LaneRequest[]): Promise<void> {
+    for (const lane of new Set(all.map(({ lane }) => lane))) await lanes.register(lane);
+    const withIds = all.filter(({ given }) => given.jobId || given.deduplication?.id);
+    for (let first = 0; first < withIds.length; first += CLAIMS_PER_CALL) {
+      const requests = withIds.slice(first, first + CLAIMS_PER_CALL);
+      const chosen = await lanes.store.run("claim", this.#token, LEASE_MS, ...requests.flatMap(fieldsOf));
+      for (const [at, request] of requests.entries()) request.lane = chosen[at] ?? request.lane;
+      this.#held.push({ lanes, requests });
     }
   }
 }

@@ -1,8 +1,8 @@
 import { QueueEvents, type QueueEventsOptions, type StreamReadRaw } from "bullmq";
 import { Store } from "./store.ts";
 
-/** A read ends this often, to take in new lanes. Their events are late by that much at most, and none is missed. */
-const LOOK_MS = 250;
+/** Each blocking read ends after this long, so that the next includes new lanes. Their events are delayed, not lost. */
+const READ_BLOCK_MS = 250;
 const LAST_SEQUENCE = "18446744073709551615";
 
 type Entry = [id: string, fields: string[]];
@@ -23,7 +23,7 @@ export class VersionedQueueEvents<Result = unknown> extends QueueEvents<Result> 
     if (options.autorun ?? true) this.run().catch((error) => void (this.closing || this.emit("error", error)));
   }
 
-  /** No event after this is missed. */
+  /** Once this resolves, no later event is missed. */
   override async waitUntilReady(): Promise<void> {
     await super.waitUntilReady();
     await this.#startId();
@@ -41,7 +41,7 @@ export class VersionedQueueEvents<Result = unknown> extends QueueEvents<Result> 
     const keys = (await this.#store.run("lanes")).map((lane) => this.#store.keyOf(lane, "events"));
     const streams = keys.map((key) => ({ key, id: this.#cursors.get(key) ?? start }));
     const client = await this.backend.client;
-    const read: [key: string, entries: Entry[]][] = (await client.xread(streams, { BLOCK: LOOK_MS })) ?? [];
+    const read: [key: string, entries: Entry[]][] = (await client.xread(streams, { BLOCK: READ_BLOCK_MS })) ?? [];
     for (const [key, entries] of read) this.#cursors.set(key, entries.at(-1)?.[0] ?? start);
     return [[this.name, read.flatMap(([, entries]) => entries).sort((a, b) => timeOf(a) - timeOf(b))]];
   }

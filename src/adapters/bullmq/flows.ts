@@ -29,9 +29,9 @@ export interface RoutedFlow {
   children?: RoutedFlow[];
 }
 
-interface Root {
+interface RoutedRoot {
   tag: RoutingTag;
-  /** `undefined` while there is no table. */
+  /** The build that the root job went to. `undefined` while there is no routing table. */
   version: VersionId | null | undefined;
   lane: string;
   queueName: string;
@@ -49,7 +49,7 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
     super();
     this.#service = service;
     this.#options = options;
-    this.#producer = new FlowProducer(options).on("error", (error) => this.#fail(error));
+    this.#producer = new FlowProducer(options).on("error", (error) => this.#reportError(error));
   }
 
   waitUntilReady(): Promise<void> {
@@ -58,15 +58,15 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
 
   async add(flow: RoutedFlow, options?: FlowOpts): Promise<JobNode> {
     this.#check(flow);
-    return Claims.during(async (claims) => this.#producer.add(await this.#place(flow, claims, options)));
+    return Claims.during(async (claims) => this.#producer.add(await this.#route(flow, claims, options)));
   }
 
   async addBulk(flows: RoutedFlow[]): Promise<JobNode[]> {
     for (const flow of flows) this.#check(flow);
     return Claims.during(async (claims) => {
-      const placed: FlowJob[] = [];
-      for (const flow of flows) placed.push(await this.#place(flow, claims));
-      return this.#producer.addBulk(placed);
+      const routed: FlowJob[] = [];
+      for (const flow of flows) routed.push(await this.#route(flow, claims));
+      return this.#producer.addBulk(routed);
     });
   }
 
@@ -83,7 +83,7 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
     return this.#closing;
   }
 
-  #fail(error: Error): void {
+  #reportError(error: Error): void {
     if (this.listenerCount("error") > 0) this.emit("error", error);
     else this.#service.onError(error);
   }
@@ -94,7 +94,7 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
     let queue = this.#queues.get(key);
     if (!queue) {
       const lanes = new Lanes(queueName, { ...this.#options, prefix, skipMetasUpdate: true }, (error) =>
-        this.#fail(error),
+        this.#reportError(error),
       );
       queue = { lanes, link: new ProducerLink(this.#service, queueName, new BullBroker(lanes)) };
       this.#queues.set(key, queue);
@@ -111,25 +111,25 @@ export class VersionedFlowProducer extends EventEmitter<{ error: [Error] }> {
     }
   }
 
-  async #place(node: RoutedFlow, claims: Claims, options?: FlowOpts, root?: Root): Promise<FlowJob> {
+  async #route(node: RoutedFlow, claims: Claims, options?: FlowOpts, root?: RoutedRoot): Promise<FlowJob> {
     const { queueName } = node;
     const { lanes, link } = this.#queueOf(node);
     const { given, routing, jobId, defaultKey } = splitOptions(node.opts);
-    const { lane, tag } = root ? await this.#beside(root, node) : await link.chooser.choose(defaultKey, routing);
-    const wish = { lane, given };
-    await claims.settle(lanes, [wish]);
+    const { lane, tag } = root ? await this.#routeChild(root, node) : await link.chooser.choose(defaultKey, routing);
+    const request = { lane, given };
+    await claims.settle(lanes, [request]);
     if (!root) await link.chooser.lanes();
-    const version = link.router.lanes.find((entry) => entry.lane === wish.lane)?.deploymentVersion;
-    const top = root ?? { tag, version, lane: wish.lane, queueName };
+    const version = link.router.lanes.find((entry) => entry.lane === request.lane)?.deploymentVersion;
+    const top = root ?? { tag, version, lane: request.lane, queueName };
     const children: FlowJob[] = [];
-    for (const child of node.children ?? []) children.push(await this.#place(child, claims, options, top));
+    for (const child of node.children ?? []) children.push(await this.#route(child, claims, options, top));
     const defaults = options?.queuesOptions?.[queueName]?.defaultJobOptions;
     const opts: TaggedOptions = { ...defaults, ...given, jobId, rampline: tag };
-    return { ...node, queueName: wish.lane, opts, children };
+    return { ...node, queueName: request.lane, opts, children };
   }
 
   /** The lane of the root's build in a child's queue. If that build does not serve the queue, the root's key decides. */
-  async #beside(root: Root, child: RoutedFlow): Promise<{ lane: string; tag: RoutingTag }> {
+  async #routeChild(root: RoutedRoot, child: RoutedFlow): Promise<{ lane: string; tag: RoutingTag }> {
     const { key, executionId } = root.tag;
     const tag = { key, executionId };
     if (child.queueName === root.queueName) return { lane: root.lane, tag };

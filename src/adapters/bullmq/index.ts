@@ -28,8 +28,8 @@ export interface Versioned {
   FlowProducer: new (options: FlowProducerOptions) => VersionedFlowProducer;
 }
 
-/** BullMQ prints the stack of each error that has no listener, which is many a second while Redis is down. */
-function reportUnheard(emitter: NodeJS.EventEmitter, onError: (error: unknown) => void): void {
+/** Sends errors with no other listener to `onError`. BullMQ would print each stack, many a second if Redis is down. */
+function reportUnhandledErrors(emitter: NodeJS.EventEmitter, onError: (error: unknown) => void): void {
   emitter.on("error", (error) => {
     if (emitter.listenerCount("error") === 1) onError(error);
   });
@@ -48,13 +48,13 @@ export function versioned(options: VersionedOptions): Versioned {
     Worker: class Worker<Data, Result, Name extends string> extends VersionedWorker<Data, Result, Name> {
       constructor(name: string, processor: AnyProcessor<Data, Result, Name>, workerOptions: WorkerOptions) {
         super(service, name, processor, workerOptions);
-        reportUnheard(this, service.onError);
+        reportUnhandledErrors(this, service.onError);
       }
     },
     QueueEvents: class QueueEvents<Result> extends VersionedQueueEvents<Result> {
       constructor(name: string, eventsOptions: QueueEventsOptions) {
         super(name, eventsOptions);
-        reportUnheard(this, service.onError);
+        reportUnhandledErrors(this, service.onError);
       }
     },
     FlowProducer: class FlowProducer extends VersionedFlowProducer {

@@ -1,15 +1,15 @@
 import { Job, type JobProgress, Queue, type RedisQueueBackend } from "bullmq";
 import type { Lanes } from "./lanes.ts";
-import { RENAMED } from "./scripts.ts";
+import { MOVED_ID_PREFIX } from "./scripts.ts";
 
 type Events = NodeJS.EventEmitter & { waitUntilReady(): Promise<void> };
 
-/** A job that is removed as it completes is gone a moment before its event is read. */
+/** How long to wait for a missing job's last event: with `removeOnComplete`, the job goes before its event is read. */
 const LAST_EVENT_MS = 1500;
 const [MISSING, COMPLETED, FAILED] = [-1, 1, 2];
 
-/** The methods that look for the job first. */
-const FOLLOWING = [
+/** The methods of `Job` that are wrapped below to find the job's present lane first. */
+const FOLLOWING_METHODS = [
   "getState",
   "isCompleted",
   "isFailed",
@@ -28,7 +28,7 @@ const FOLLOWING = [
   "removeDeduplicationKey",
 ] as const;
 
-/** A producer's handle on a job. It follows the job when that is forwarded. */
+/** The `Job` that a producer gets. Its methods still work after the job is forwarded to another lane. */
 class FollowingJob<Data, Result, Name extends string, Progress extends JobProgress> extends Job<
   Data,
   Result,
@@ -39,7 +39,7 @@ class FollowingJob<Data, Result, Name extends string, Progress extends JobProgre
 
   override async waitUntilFinished(events: Events, ttl?: number): Promise<Result> {
     const { id = "", name } = this;
-    const ids = /^\d+$/.test(id) ? [id, RENAMED + id] : [id];
+    const ids = /^\d+$/.test(id) ? [id, MOVED_ID_PREFIX + id] : [id];
     const cleanups: (() => void)[] = [];
     const waiting = new Promise<Result>((resolve, reject) => {
       const listen = <Args>(event: string, listener: (args: Args) => void): void => {
@@ -59,7 +59,7 @@ class FollowingJob<Data, Result, Name extends string, Progress extends JobProgre
           ttl,
           `Job wait ${name} timed out before finishing, no finish notification arrived after ${ttl}ms (id=${id})`,
         );
-      const look = async (): Promise<void> => {
+      const checkIfFinished = async (): Promise<void> => {
         await events.waitUntilReady();
         const reply = await this.queue.lanes.withJob(id, (queue, at) => queue.backend.isFinished(at, true));
         const [status, text] = Array.isArray(reply) ? reply : [MISSING, ""];
@@ -68,7 +68,7 @@ class FollowingJob<Data, Result, Name extends string, Progress extends JobProgre
         if (status === MISSING && cleanups.length > 0)
           failAfter(LAST_EVENT_MS, `Job ${id} is in no lane. It was removed.`);
       };
-      look().catch(reject);
+      checkIfFinished().catch(reject);
     });
     return waiting.finally(() => {
       for (const cleanup of cleanups.splice(0)) cleanup();
@@ -76,7 +76,7 @@ class FollowingJob<Data, Result, Name extends string, Progress extends JobProgre
   }
 
   static {
-    for (const name of FOLLOWING) {
+    for (const name of FOLLOWING_METHODS) {
       const method: (...args: never[]) => Promise<unknown> = Job.prototype[name];
       async function value(this: FollowingJob<unknown, unknown, string, JobProgress>, ...args: never[]) {
         const found = await this.queue.lanes.withJob(this.id ?? "", async (queue, id) => {

@@ -1,19 +1,19 @@
 import { Queue, type QueueOptions, type RedisQueueBackend } from "bullmq";
 import { queuePath } from "../../client/paths.ts";
-import { atMost } from "../../client/timing.ts";
+import { waitAtMost } from "../../client/timing.ts";
 import { LaneQueue } from "./job.ts";
 import { Store } from "./store.ts";
 
-const REJOIN_MS = 60_000;
-const CLOSE_MS = 2000;
+const REGISTER_AGAIN_MS = 60_000;
+const PROBE_TIMEOUT_MS = 2000;
 
 /** The BullMQ queues behind one task queue, on one connection. Redis lists them, so reading needs no server. */
 export class Lanes {
   readonly store: Store;
-  /** The queue under the task queue's own name. Its pause and limits are those of every lane. */
+  /** The plain queue, which has the task queue's own name. Every lane copies its pause and its limits. */
   readonly plain: Queue;
   readonly #queues = new Map<string, LaneQueue>();
-  readonly #joined = new Map<string, number>();
+  readonly #registeredAt = new Map<string, number>();
 
   constructor(taskQueue: string, options: QueueOptions, onError: (error: Error) => void) {
     // Refuses a bad name before a connection is opened.
@@ -32,11 +32,11 @@ export class Lanes {
     return (await this.store.run("lanes")).map((lane) => this.queue(lane));
   }
 
-  /** Call it before a job enters a lane or is taken from it. */
-  async join(lane: string): Promise<void> {
-    if (lane === this.store.taskQueue || Date.now() < (this.#joined.get(lane) ?? 0) + REJOIN_MS) return;
-    await this.store.run("join", lane);
-    this.#joined.set(lane, Date.now());
+  /** Lists a lane in Redis and copies the plain queue's settings to it. Call it before adding or taking a job there. */
+  async register(lane: string): Promise<void> {
+    if (lane === this.store.taskQueue || Date.now() < (this.#registeredAt.get(lane) ?? 0) + REGISTER_AGAIN_MS) return;
+    await this.store.run("register", lane);
+    this.#registeredAt.set(lane, Date.now());
   }
 
   async locate(jobId: string): Promise<{ queue: LaneQueue; id: string } | undefined> {
@@ -58,19 +58,19 @@ export class Lanes {
 
   async close(): Promise<void> {
     const { backend } = this.plain;
-    // A graceful close queues behind commands that wait for Redis, for ever if it is down.
-    let answers = false;
+    // A graceful close waits for pending commands, for ever if Redis is down. So it is forced unless Redis answers.
+    let isRedisUp = false;
     const probe = async (): Promise<void> => {
       await this.store.run("now");
-      answers = true;
+      isRedisUp = true;
     };
-    await atMost(CLOSE_MS, probe()).catch(() => {});
-    await backend.close(!answers);
+    await waitAtMost(PROBE_TIMEOUT_MS, probe()).catch(() => {});
+    await backend.close(!isRedisUp);
     await this.plain.close();
   }
 
   #backendOf(lane: string): RedisQueueBackend {
-    // It makes one of its own class, but is declared to return the interface.
+    // `forQueue` returns a RedisQueueBackend, but is declared to return only the interface.
     return this.plain.backend.forQueue(lane) as RedisQueueBackend;
   }
 }

@@ -6,7 +6,7 @@ export type RoutedJobOptions = JobsOptions & RoutingFields;
 export interface SplitOptions {
   given: JobsOptions;
   routing: RoutingFields;
-  /** A UUID unless one was given: automatic ids start at 1 in each lane. */
+  /** A UUID unless one was given. BullMQ's automatic ids count from 1 in each lane, so they would collide. */
   jobId: string;
   defaultKey: string;
 }

@@ -13,10 +13,10 @@ import { closedError } from "../../client/errors.ts";
 import { ProducerLink } from "../shared/link.ts";
 import type { Service } from "../shared/service.ts";
 import { BullBroker, type TaggedOptions } from "./broker.ts";
-import { Claims, type Wish } from "./claims.ts";
+import { Claims, type LaneRequest } from "./claims.ts";
 import { Lanes } from "./lanes.ts";
 import { checkJob, type RoutedJobOptions, splitOptions } from "./options.ts";
-import { Ticks } from "./ticks.ts";
+import { TickRouter } from "./ticks.ts";
 
 export interface BulkJob<Data, Name> {
   name: Name;
@@ -24,10 +24,10 @@ export interface BulkJob<Data, Name> {
   opts?: RoutedJobOptions;
 }
 
-type PlacedJob<Data, Name> = Wish & { name: Name; data: Data; opts: TaggedOptions };
+type RoutedJob<Data, Name> = LaneRequest & { name: Name; data: Data; opts: TaggedOptions };
 
-/** Placing a step is a request to the server. */
-const PLACED_AT_ONCE = 16;
+/** Limits concurrent requests, since routing an execution's step asks the server. */
+const ROUTED_AT_ONCE = 16;
 
 let hasWarned = false;
 
@@ -50,7 +50,7 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
   readonly #service: Service;
   readonly #lanes: Lanes;
   readonly #link: ProducerLink;
-  #ticks: Ticks | undefined;
+  #tickRouter: TickRouter | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(service: Service, name: string, options: QueueOptions) {
@@ -70,7 +70,7 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
 
   async add(name: Name, data: Data, opts?: RoutedJobOptions): Promise<Job<Data, Result, Name>> {
     if (opts?.executionId !== undefined) checkJob(this.#lanes.plain, name, data, opts);
-    const job = await this.#place({ name, data, opts });
+    const job = await this.#route({ name, data, opts });
     return Claims.during(async (claims) => {
       await claims.settle(this.#lanes, [job]);
       return (await this.#lanes.queue(job.lane).add(name, data, job.opts)) as Job<Data, Result, Name>;
@@ -79,21 +79,21 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
 
   async addBulk(jobs: BulkJob<Data, Name>[]): Promise<Job<Data, Result, Name>[]> {
     for (const { name, data, opts = {} } of jobs) checkJob(this.#lanes.plain, name, data, opts);
-    const placed: PlacedJob<Data, Name>[] = [];
-    for (let first = 0; first < jobs.length; first += PLACED_AT_ONCE)
-      placed.push(...(await Promise.all(jobs.slice(first, first + PLACED_AT_ONCE).map((job) => this.#place(job)))));
+    const routed: RoutedJob<Data, Name>[] = [];
+    for (let first = 0; first < jobs.length; first += ROUTED_AT_ONCE)
+      routed.push(...(await Promise.all(jobs.slice(first, first + ROUTED_AT_ONCE).map((job) => this.#route(job)))));
     return Claims.during(async (claims) => {
-      await claims.settle(this.#lanes, placed);
+      await claims.settle(this.#lanes, routed);
       const added = new Map<string, Job[]>();
-      for (const lane of new Set(placed.map(({ lane }) => lane))) {
-        const share = placed.filter((job) => job.lane === lane);
+      for (const lane of new Set(routed.map(({ lane }) => lane))) {
+        const share = routed.filter((job) => job.lane === lane);
         added.set(lane, (await this.#lanes.queue(lane).addBulk(share)).reverse());
       }
-      return placed.map(({ lane }) => added.get(lane)?.pop() as Job<Data, Result, Name>);
+      return routed.map(({ lane }) => added.get(lane)?.pop() as Job<Data, Result, Name>);
     });
   }
 
-  /** With the server away, the close waits in Redis. */
+  /** If the server is unreachable, the close is saved in Redis and sent later. */
   closeExecution(executionId: string): Promise<void> {
     return this.#link.closeExecution(executionId);
   }
@@ -159,11 +159,11 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
   }
 
   pause(): Promise<void> {
-    return this.#spread(this.#lanes.plain.pause());
+    return this.#copyToLanes(this.#lanes.plain.pause());
   }
 
   resume(): Promise<void> {
-    return this.#spread(this.#lanes.plain.resume());
+    return this.#copyToLanes(this.#lanes.plain.resume());
   }
 
   isPaused(): Promise<boolean> {
@@ -173,21 +173,21 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
   /** Each lane gets the whole limit, so two busy lanes run twice as many jobs. */
   setGlobalConcurrency(concurrency: number): Promise<number> {
     warnOfLimits();
-    return this.#spread(this.#lanes.plain.setGlobalConcurrency(concurrency));
+    return this.#copyToLanes(this.#lanes.plain.setGlobalConcurrency(concurrency));
   }
 
   /** Each lane gets the whole limit, so two busy lanes run twice as many jobs. */
   setGlobalRateLimit(max: number, duration: number): Promise<number> {
     warnOfLimits();
-    return this.#spread(this.#lanes.plain.setGlobalRateLimit(max, duration));
+    return this.#copyToLanes(this.#lanes.plain.setGlobalRateLimit(max, duration));
   }
 
   removeGlobalConcurrency(): Promise<number> {
-    return this.#spread(this.#lanes.plain.removeGlobalConcurrency());
+    return this.#copyToLanes(this.#lanes.plain.removeGlobalConcurrency());
   }
 
   removeGlobalRateLimit(): Promise<number> {
-    return this.#spread(this.#lanes.plain.removeGlobalRateLimit());
+    return this.#copyToLanes(this.#lanes.plain.removeGlobalRateLimit());
   }
 
   getGlobalConcurrency(): Promise<number | null> {
@@ -198,17 +198,17 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
     return this.#lanes.plain.getGlobalRateLimit();
   }
 
-  /** It takes the place of the plain queue's scheduler with the same id. */
+  /** Replaces any scheduler with the same id that was set on the plain queue without the adapter. */
   async upsertJobScheduler(
     id: string,
     repeat: Omit<RepeatOptions, "key">,
     template?: { name?: Name; data?: Data; opts?: JobSchedulerTemplateOptions },
   ): Promise<Job<Data, Result, Name>> {
-    await this.#lanes.store.run("spreadSettings");
+    await this.#lanes.store.run("copySettingsToLanes");
     const tick = await this.#schedulers.upsertJobScheduler(id, repeat, template);
     await this.#lanes.plain.removeJobScheduler(id);
-    // The workers may all be plain ones yet, which route no ticks.
-    if (!this.#closing) this.#ticks ??= new Ticks(this.#lanes, this.#link.chooser, this.#service.onError);
+    // The producer routes ticks too, since no worker may be using the adapter yet.
+    if (!this.#closing) this.#tickRouter ??= new TickRouter(this.#lanes, this.#link.chooser, this.#service.onError);
     return tick as Job<Data, Result, Name>;
   }
 
@@ -226,7 +226,7 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
   }
 
   close(): Promise<void> {
-    this.#closing ??= Promise.all([this.#ticks?.close(), this.#link.close()]).then(() => this.#lanes.close());
+    this.#closing ??= Promise.all([this.#tickRouter?.close(), this.#link.close()]).then(() => this.#lanes.close());
     return this.#closing;
   }
 
@@ -234,7 +234,7 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
     return this.#lanes.queue(this.#lanes.store.sideQueue);
   }
 
-  async #place({ name, data, opts }: BulkJob<Data, Name>): Promise<PlacedJob<Data, Name>> {
+  async #route({ name, data, opts }: BulkJob<Data, Name>): Promise<RoutedJob<Data, Name>> {
     if (this.#closing) throw closedError("queue");
     const { given, routing, jobId, defaultKey } = splitOptions(opts);
     const { lane, tag } = await this.#link.chooser.choose(defaultKey, routing);
@@ -245,9 +245,9 @@ export class VersionedQueue<Data = unknown, Result = unknown, Name extends strin
     return Promise.all((await this.#lanes.all()).map(act));
   }
 
-  async #spread<T>(change: Promise<T>): Promise<T> {
+  async #copyToLanes<T>(change: Promise<T>): Promise<T> {
     const result = await change;
-    await this.#lanes.store.run("spreadSettings");
+    await this.#lanes.store.run("copySettingsToLanes");
     return result;
   }
 }

@@ -1,8 +1,8 @@
 // These scripts read and write BullMQ's private keys, so each BullMQ release must pass the tests.
 // KEYS[1] is the side queue's key prefix, ARGV[1] BullMQ's prefix with its colon and ARGV[2] the task queue.
 
-/** What an automatic id gains when it leaves the plain queue, where the next automatic id of a lane could overwrite it. */
-export const RENAMED = "plain-";
+/** Prefixed to an automatic (numeric) job id when its job moves, since the new lane may give out the same number. */
+export const MOVED_ID_PREFIX = "plain-";
 
 const COMMON = `
 local call, side, prefix, plain = redis.call, KEYS[1], ARGV[1], ARGV[2]
@@ -52,7 +52,7 @@ end
 local function insert(keys, id, delayedScore)
   local most = call('HGET', keys .. 'meta', 'opts.maxLenEvents') or 10000
   local function emit(...) call('XADD', keys .. 'events', 'MAXLEN', '~', most, '*', 'event', ...) end
-  -- Stalls belong to the old build. With them, a job that stalled twice would fail without running.
+  -- Stalls were the old build's fault. If they were kept, a job that had stalled twice would fail without running.
   call('HDEL', keys .. id, 'stc', 'defa', 'stallCounted')
   if delayedScore then
     call('ZADD', keys .. 'delayed', delayedScore, id)
@@ -75,8 +75,8 @@ const BODIES = {
 
   lanes: "return allLanes()",
 
-  /** Lists a lane and gives it the plain queue's settings. Forgets lanes that are empty and were unused for 30 days. */
-  join: `${SETTINGS}
+  /** Lists a lane and gives it the plain queue's settings. Unlists lanes that are empty and were unused for 30 days. */
+  register: `${SETTINGS}
 call('ZADD', side .. 'lanes', now(), ARGV[3])
 copySettings(keysOf(ARGV[3]))
 for _, lane in ipairs(call('ZRANGEBYSCORE', side .. 'lanes', 0, now() - 30 * 86400000)) do
@@ -87,7 +87,7 @@ for _, lane in ipairs(call('ZRANGEBYSCORE', side .. 'lanes', 0, now() - 30 * 864
   if not isUsed then call('ZREM', side .. 'lanes', lane) end
 end`,
 
-  spreadSettings: `${SETTINGS}
+  copySettingsToLanes: `${SETTINGS}
 for _, lane in ipairs(allLanes()) do copySettings(keysOf(lane)) end
 copySettings(side, {'paused'})`,
 
@@ -96,7 +96,7 @@ copySettings(side, {'paused'})`,
 local lanes, id = allLanes(), ARGV[3]
 local lane = laneWith(lanes, id)
 if not lane and string.match(id, '^%d+$') then
-  id = '${RENAMED}' .. id
+  id = '${MOVED_ID_PREFIX}' .. id
   lane = laneWith(lanes, id)
 end
 return lane and {lane, id} or {}`,
@@ -151,7 +151,7 @@ local from, to, id, spareId = keysOf(ARGV[3]), keysOf(ARGV[4]), ARGV[5], ARGV[6]
 if not canMove(from .. id) or claimOn(id) then return 0 end
 local newId = id
 if string.match(id, '^%d+$') and tostring(tonumber(id)) == id then
-  newId = '${RENAMED}' .. id
+  newId = '${MOVED_ID_PREFIX}' .. id
   if laneWith(allLanes(), newId) then newId = spareId end
 end
 if has(to .. newId) then return 0 end
@@ -195,7 +195,7 @@ return 1`,
 
   hasTicks: "return call('EXISTS', side .. 'delayed', side .. 'wait', side .. 'prioritized', side .. 'active')",
 
-  /** Answers 1 to the first caller alone. */
+  /** Marks a job's stall as counted. Answers 1 only to the first caller, so that it is reported once. */
   countStall: `
 local job = keysOf(ARGV[3]) .. ARGV[4]
 return has(job) and call('HSETNX', job, 'stallCounted', 1) or 0`,
@@ -204,7 +204,7 @@ return has(job) and call('HSETNX', job, 'stallCounted', 1) or 0`,
 
   owedCloses: "return call('SRANDMEMBER', side .. 'closes', ARGV[3])",
 
-  settleCloses: "call('SREM', side .. 'closes', unpack(ARGV, 3))",
+  clearOwedCloses: "call('SREM', side .. 'closes', unpack(ARGV, 3))",
 };
 
 export type ScriptName = keyof typeof BODIES;

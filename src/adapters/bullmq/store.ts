@@ -1,12 +1,12 @@
 import type { RedisClient, RedisQueueBackend } from "bullmq";
 import { luaOf, type Replies, type ScriptName } from "./scripts.ts";
 
-const defined = new WeakMap<RedisClient, Set<ScriptName>>();
+const definedScripts = new WeakMap<RedisClient, Set<ScriptName>>();
 
 /** The keys that one task queue's lanes share in Redis, and the scripts that span them. */
 export class Store {
   readonly taskQueue: string;
-  /** The BullMQ queue that holds the schedulers. The shared keys stand under its name. */
+  /** A BullMQ queue that no build owns. It holds the job schedulers, and its name prefixes the shared keys. */
   readonly sideQueue: string;
   readonly #backend: RedisQueueBackend;
   readonly #prefix: string;
@@ -24,10 +24,10 @@ export class Store {
 
   async run<Name extends ScriptName>(name: Name, ...args: (string | number)[]): Promise<Replies[Name]> {
     const client = await this.#backend.client;
-    const names = defined.get(client) ?? new Set();
+    const names = definedScripts.get(client) ?? new Set();
     if (!names.has(name)) {
       client.defineCommand(`rampline:${name}`, { numberOfKeys: 1, lua: luaOf(name) });
-      defined.set(client, names.add(name));
+      definedScripts.set(client, names.add(name));
     }
     return client.runCommand(`rampline:${name}`, [
       this.keyOf(this.sideQueue, ""),

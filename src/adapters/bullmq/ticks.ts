@@ -1,16 +1,16 @@
 import { DelayedError, type Job, Worker } from "bullmq";
-import { atMost, sleep } from "../../client/timing.ts";
+import { sleep, waitAtMost } from "../../client/timing.ts";
 import type { LaneChooser } from "../shared/lane-chooser.ts";
 import type { Lanes } from "./lanes.ts";
 
-const LOOK_MS = 500;
+const CHECK_MS = 500;
 const RETRY_MS = 1000;
-const CLOSE_MS = 3000;
-/** A tick is held for a moment only, so one whose holder died can be taken again soon. */
-const STALLS = { lockDuration: 5000, stalledInterval: 2500, maxStalledCount: 1_000_000 };
+const SHUTDOWN_MS = 3000;
+/** Short, since routing a tick takes only a moment: if its process dies, another soon takes the tick over. */
+const STALL_OPTIONS = { lockDuration: 5000, stalledInterval: 2500, maxStalledCount: 1_000_000 };
 
-/** Routes each tick of the side queue's schedulers to a lane. It opens no connection until there is a tick. */
-export class Ticks {
+/** Moves each tick (a job that a scheduler fires) from the side queue to a lane. Its Worker starts with the first. */
+export class TickRouter {
   readonly #lanes: Lanes;
   readonly #chooser: LaneChooser;
   readonly #onError: (error: unknown) => void;
@@ -26,7 +26,7 @@ export class Ticks {
 
   async close(): Promise<void> {
     this.#stopping.abort();
-    if (this.#worker) await atMost(CLOSE_MS, this.#worker.close());
+    await waitAtMost(SHUTDOWN_MS, this.#worker?.close());
   }
 
   async #startWhenNeeded(): Promise<void> {
@@ -34,9 +34,9 @@ export class Ticks {
     const { store, plain } = this.#lanes;
     const { connection, prefix, settings, skipVersionCheck } = plain.opts;
     try {
-      while (!signal.aborted && !(await store.run("hasTicks").catch(() => 0))) await sleep(LOOK_MS, signal);
+      while (!signal.aborted && !(await store.run("hasTicks").catch(() => 0))) await sleep(CHECK_MS, signal);
       if (signal.aborted) return;
-      const options = { connection, prefix, settings, skipVersionCheck, ...STALLS };
+      const options = { connection, prefix, settings, skipVersionCheck, ...STALL_OPTIONS };
       this.#worker = new Worker(store.sideQueue, (tick, token) => this.#route(tick, token), options);
       this.#worker.on("error", this.#onError);
     } catch (error) {
@@ -51,13 +51,13 @@ export class Ticks {
       const { lane, tag } = await this.#chooser.choose(id, {});
       const stored = await (await plain.backend.client).hget(store.keyOf(store.sideQueue, id), "opts");
       const { repeat, repeatJobKey, prevMillis, delay, ...options } = JSON.parse(stored ?? "{}");
-      await this.#lanes.join(lane);
+      await this.#lanes.register(lane);
       await store.run("handOver", lane, id, token, JSON.stringify({ ...options, rampline: tag }));
     } catch (error) {
       this.#onError(error);
       await tick.moveToDelayed(Date.now() + RETRY_MS, token);
     }
-    // Tells BullMQ that the job has left its hands.
+    // The job was moved or delayed above. This error stops BullMQ from also marking it completed or failed.
     throw new DelayedError();
   }
 }

@@ -7,7 +7,7 @@ import { WorkerLink } from "../shared/link.ts";
 import { type Service, workerBuild } from "../shared/service.ts";
 import { BullBroker, tagOf } from "./broker.ts";
 import { Lanes } from "./lanes.ts";
-import { Ticks } from "./ticks.ts";
+import { TickRouter } from "./ticks.ts";
 
 export type AnyProcessor<Data, Result, Name extends string> =
   Processor<Data, Result, Name> | string | URL | null | undefined;
@@ -38,12 +38,12 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
   Name
 > {
   readonly #service: Service;
-  /** On a connection of their own, since the last report is made after the worker's has closed. */
+  /** These have their own Redis connection, since the last report counts lanes after the worker's has closed. */
   readonly #lanes: Lanes;
   readonly #link: WorkerLink;
-  readonly #ticks: Ticks;
+  readonly #tickRouter: TickRouter;
   /** The jobs whose handler ran. BullMQ fails some without it, such as the parent of a failed child. */
-  readonly #ran = new WeakSet<Job>();
+  readonly #handledJobs = new WeakSet<Job>();
   #leaving: Promise<void> | undefined;
 
   constructor(service: Service, name: string, processor: AnyProcessor<Data, Result, Name>, options: WorkerOptions) {
@@ -56,17 +56,17 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
       service.onError,
     );
     this.#link = new WorkerLink(service, name, new BullBroker(this.#lanes));
-    this.#ticks = new Ticks(this.#lanes, this.#link.chooser, service.onError);
+    this.#tickRouter = new TickRouter(this.#lanes, this.#link.chooser, service.onError);
   }
 
   /** Resolves once Redis answers and the server has registered this worker. Jobs run without waiting for it. */
   override async waitUntilReady(): Promise<void> {
-    await Promise.all([super.waitUntilReady(), this.#lanes.join(this.name), this.#link.poller.ready()]);
+    await Promise.all([super.waitUntilReady(), this.#lanes.register(this.name), this.#link.poller.ready()]);
   }
 
   override close(force?: boolean): Promise<void> {
     this.#leaving ??= (async () => {
-      await Promise.all([super.close(force), this.#ticks.close()]);
+      await Promise.all([super.close(force), this.#tickRouter.close()]);
       await this.#link.close();
       await this.#lanes.close();
     })();
@@ -74,7 +74,7 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
   }
 
   protected override async moveToActive(token: string, name?: string): Promise<Job<Data, Result, Name>> {
-    await this.#lanes.join(this.name);
+    await this.#lanes.register(this.name);
     return super.moveToActive(token, name);
   }
 
@@ -84,10 +84,10 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
     signal?: AbortSignal,
   ): Promise<Result> {
     await this.#countStall(job);
-    this.#ran.add(job);
+    this.#handledJobs.add(job);
     const result = await this.#link.run([tagOf(job)], () => super.callProcessJob(job, token, signal));
-    // Before the job completes: after that, a crash would leave the execution open with no job to close it.
-    await this.#link.finished(tagOf(job)).catch(this.#service.onError);
+    // Closes the execution before the job completes. In the other order, a crash in between would leave it open.
+    await this.#link.taskEnded(tagOf(job)).catch(this.#service.onError);
     return result;
   }
 
@@ -98,9 +98,9 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
     fetchNext?: () => boolean,
     span?: Span,
   ): Promise<Job<Data, Result, Name>> {
-    const counts = isFirstAttempt(job);
+    const isCounted = isFirstAttempt(job);
     const next = await super.handleCompleted(result, job, token, fetchNext, span);
-    if (counts && job.attemptsMade > 0) this.#link.record();
+    if (isCounted && job.attemptsMade > 0) this.#link.record();
     return next;
   }
 
@@ -111,18 +111,19 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
     fetchNext?: () => boolean,
     span?: Span,
   ): Promise<Job<Data, Result, Name>> {
-    if (!this.#ran.has(job)) await this.#countStall(job);
-    const counts = this.#ran.has(job) && isFirstAttempt(job);
+    if (!this.#handledJobs.has(job)) await this.#countStall(job);
+    const isCounted = this.#handledJobs.has(job) && isFirstAttempt(job);
     const next = await super.handleFailed(error, job, token, fetchNext, span);
-    // A deliberate delay uses up no attempt. What goes wrong here must not cost the next job, which is locked already.
-    await this.#afterFailure(job, counts && job.attemptsMade > 0, error).catch(this.#service.onError);
+    // `attemptsMade` stays 0 if the handler delayed its job on purpose, which is no failure.
+    // Errors are caught, since a throw here would drop `next`, which is locked already.
+    await this.#afterFailure(job, isCounted && job.attemptsMade > 0, error).catch(this.#service.onError);
     return next;
   }
 
-  async #afterFailure(job: Job, counts: boolean, error: Error): Promise<void> {
-    if (counts) this.#link.record(error);
+  async #afterFailure(job: Job, isCounted: boolean, error: Error): Promise<void> {
+    if (isCounted) this.#link.record(error);
     if (!job.finishedOn) return;
-    await this.#link.finished(tagOf(job));
+    await this.#link.taskEnded(tagOf(job));
     if (!leavesParentWaiting(job)) return;
     this.#service.onError(
       new Error(
@@ -132,7 +133,7 @@ export class VersionedWorker<Data = unknown, Result = unknown, Name extends stri
     );
   }
 
-  /** A first stall is the job's failure. It is reported before the job runs again, as that may end this process too. */
+  /** Counts a job's first stall as a failure. It reports before the job runs again, which may kill this process. */
   async #countStall({ id = "", attemptsMade, stalledCounter }: Job): Promise<void> {
     if (attemptsMade > 0 || stalledCounter === 0) return;
     if (!(await this.#lanes.store.run("countStall", this.name, id).catch(this.#service.onError))) return;

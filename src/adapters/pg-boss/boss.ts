@@ -5,7 +5,7 @@ import * as library from "pg-boss";
 import { invalid } from "../../client/errors.ts";
 import type { RoutingFields } from "../shared/lane-chooser.ts";
 import type { Service } from "../shared/service.ts";
-import { Database, despiteDeadlock, notRunning } from "./database.ts";
+import { Database, notRunning, retryOnDeadlock } from "./database.ts";
 import { RoutedQueue, TICKS_PREFIX } from "./queue.ts";
 
 export type SendOptions = Native.SendOptions & RoutingFields;
@@ -32,7 +32,7 @@ interface Events {
 
 const ROUTING_FIELDS = ["routingKey", "executionId", "parentExecutionId", "closesExecution"];
 
-/** pg-boss, over all the lanes of each queue. It wraps and does not inherit, so no method can act on one lane only. */
+/** pg-boss over all lanes of each queue. It is no subclass, since an inherited method would act on one lane only. */
 export class VersionedBoss extends EventEmitter<Events> {
   readonly #service: Service;
   readonly #options: Native.ConstructorOptions;
@@ -59,7 +59,7 @@ export class VersionedBoss extends EventEmitter<Events> {
       this.#stopping = undefined;
     });
     if (wait) await this.#stopping;
-    else this.#stopping.catch((error) => this.#fail(error));
+    else this.#stopping.catch((error) => this.#reportError(error));
   }
 
   send(request: SendRequest): Promise<string | null>;
@@ -111,7 +111,7 @@ export class VersionedBoss extends EventEmitter<Events> {
     this.#boss.notifyWorker(workerId);
   }
 
-  /** With the server away, the close waits in PostgreSQL. */
+  /** If the server is unreachable, the close is saved in PostgreSQL and sent later. */
   async closeExecution(name: string, executionId: string): Promise<void> {
     await this.#queue(name).link().closeExecution(executionId);
   }
@@ -136,35 +136,35 @@ export class VersionedBoss extends EventEmitter<Events> {
   }
 
   cancel(name: string, ids: Ids, options: Connection = {}): Promise<Affected> {
-    return this.#command("cancel", name, ids, options);
+    return this.#runOnJobs("cancel", name, ids, options);
   }
 
   resume(name: string, ids: Ids, options: Connection = {}): Promise<Affected> {
-    return this.#command("resume", name, ids, options);
+    return this.#runOnJobs("resume", name, ids, options);
   }
 
   retry(name: string, ids: Ids, options: Connection = {}): Promise<Affected> {
-    return this.#command("retry", name, ids, options);
+    return this.#runOnJobs("retry", name, ids, options);
   }
 
   deleteJob(name: string, ids: Ids, options: Connection = {}): Promise<Affected> {
-    return this.#command("deleteJob", name, ids, options);
+    return this.#runOnJobs("deleteJob", name, ids, options);
   }
 
   complete(name: string, ids: Ids, output?: object, options: Connection = {}): Promise<Affected> {
-    return this.#command("complete", name, ids, options, [output]);
+    return this.#runOnJobs("complete", name, ids, options, [output]);
   }
 
   async fail(name: string, ids: Ids, output?: object, options: Connection = {}): Promise<Affected> {
     this.#queue(name).noteFailed([ids].flat(), output);
-    return await this.#command("fail", name, ids, options, [output]);
+    return await this.#runOnJobs("fail", name, ids, options, [output]);
   }
 
   createQueue(name: string, options?: QueueOptions): Promise<void> {
-    return despiteDeadlock(() => this.#boss.createQueue(name, { ...options, name }));
+    return retryOnDeadlock(() => this.#boss.createQueue(name, { ...options, name }));
   }
 
-  /** The plain queue goes first, so a lane that is made meanwhile has the new settings. */
+  /** Updates the plain queue first, since a lane that is created meanwhile copies its settings from there. */
   async updateQueue(name: string, options?: QueueOptions): Promise<void> {
     await this.#boss.updateQueue(name, { ...options, name });
     for (const lane of (await this.#queue(name).lanes.all()).slice(1)) {
@@ -195,20 +195,20 @@ export class VersionedBoss extends EventEmitter<Events> {
     await this.#queue(name).lanes.drop();
   }
 
-  /** It takes the place of a schedule that plain pg-boss has on this queue. */
+  /** Replaces any schedule that was set on this queue without the adapter. */
   async schedule(name: string, cron: string, data?: object, options?: ScheduleOptions): Promise<void> {
     const field = Object.keys(options ?? {}).find((key) => ROUTING_FIELDS.includes(key));
     if (field)
       throw invalid(`A schedule takes no ${field}: each tick is routed by its id. Send a step from its handler.`);
     const queue = this.#queue(name);
-    await queue.lanes.reopen(queue.ticks);
-    await this.#boss.schedule(queue.ticks, cron, data, options);
+    await queue.lanes.reopen(queue.tickQueue);
+    await this.#boss.schedule(queue.tickQueue, cron, data, options);
     await this.#boss.unschedule(name);
     queue.link();
   }
 
   async unschedule(name: string): Promise<void> {
-    await this.#boss.unschedule(this.#queue(name).ticks);
+    await this.#boss.unschedule(this.#queue(name).tickQueue);
     await this.#boss.unschedule(name);
   }
 
@@ -233,7 +233,7 @@ export class VersionedBoss extends EventEmitter<Events> {
     return queue;
   }
 
-  async #command(
+  async #runOnJobs(
     method: "cancel" | "resume" | "retry" | "deleteJob" | "complete" | "fail",
     name: string,
     ids: Ids,
@@ -243,7 +243,7 @@ export class VersionedBoss extends EventEmitter<Events> {
     const jobs = [ids].flat();
     if (!ids || jobs.length === 0) throw invalid(`${method}() needs a job's id. Pass it after the queue's name.`);
     let affected = 0;
-    await this.#queue(name).lanes.follow(jobs, options.db, async (lane, here) => {
+    await this.#queue(name).lanes.withJobs(jobs, options.db, async (lane, here) => {
       const answer: Affected = await Reflect.apply(this.#boss[method], this.#boss, [lane, here, ...output, options]);
       affected += answer.affected;
     });
@@ -251,14 +251,14 @@ export class VersionedBoss extends EventEmitter<Events> {
   }
 
   /** An `error` event with no listener would end the process. */
-  #fail(error: Error): void {
+  #reportError(error: Error): void {
     if (this.listenerCount("error") > 0) this.emit("error", error);
     else this.#service.onError(error);
   }
 
   #connect(): [Native, Database] {
     const boss = new library.default(this.#options);
-    boss.on("error", (error) => this.#fail(error));
+    boss.on("error", (error) => this.#reportError(error));
     boss.on("maintenance", () => this.emit("maintenance"));
     boss.on("monitor-states", (states) => this.emit("monitor-states", states));
     boss.on("wip", (workers) => this.emit("wip", workers));
@@ -273,7 +273,7 @@ export class VersionedBoss extends EventEmitter<Events> {
     } catch (error) {
       this.#starting = undefined;
       const [boss, db] = [this.#boss, this.#db];
-      // After a failure, pg-boss's start() would resolve and do nothing.
+      // A new instance, because start() on one that has failed would resolve and do nothing.
       [this.#boss, this.#db] = this.#connect();
       this.#queues.clear();
       await boss.stop({ graceful: false });

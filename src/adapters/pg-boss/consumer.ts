@@ -8,7 +8,7 @@ type Job = Native.JobWithMetadata<unknown>;
 
 const errorOf = (thrown: unknown): Error => (thrown instanceof Error ? thrown : new Error(String(thrown)));
 
-/** pg-boss gives up on a handler without telling it, so the same limit is kept here, and reached just before. */
+/** pg-boss times a handler out without telling it. This timer has the same limit and fires first, so we see it too. */
 function expiry(jobs: Job[]): { reached: Promise<never>; cancel(): void } {
   const ms = 1000 * jobs.reduce((most, { expireInSeconds }) => Math.max(most, expireInSeconds), 1);
   let timer: NodeJS.Timeout | undefined;
@@ -35,7 +35,7 @@ export class Consumer {
   }
 
   async run(jobs: Job[], handler: () => Promise<unknown>): Promise<unknown> {
-    const batch = this.#attempt(jobs, handler);
+    const batch = this.#runBatch(jobs, handler);
     this.#batches.add(batch);
     return await batch.finally(() => this.#batches.delete(batch));
   }
@@ -48,9 +48,9 @@ export class Consumer {
     await Promise.allSettled(this.#batches);
   }
 
-  async #attempt(jobs: Job[], handler: () => Promise<unknown>): Promise<unknown> {
+  async #runBatch(jobs: Job[], handler: () => Promise<unknown>): Promise<unknown> {
     const { reached, cancel } = expiry(jobs);
-    const tags = await Promise.race([this.#tags.of(jobs.map(({ id }) => id)), reached]).catch((error) => {
+    const tags = await Promise.race([this.#tags.read(jobs.map(({ id }) => id)), reached]).catch((error) => {
       cancel();
       throw error;
     });
@@ -63,18 +63,18 @@ export class Consumer {
       throw error;
     } finally {
       cancel();
-      const closing = jobs.filter((job) => this.#settle(job, thrown) && tags.get(job.id)?.closesExecution);
-      // Should this fail, the sweep finds them.
-      await this.#tags.finish(closing.map(({ id }) => id)).catch(this.#onError);
+      const closing = jobs.filter((job) => this.#recordAttempt(job, thrown) && tags.get(job.id)?.closesExecution);
+      // If this write fails, `RoutingTags.sweep` finds the ended jobs later and owes their closes.
+      await this.#tags.oweCloses(closing.map(({ id }) => id)).catch(this.#onError);
     }
   }
 
   /** Counts the job's first attempt. True if it will not run again. */
-  #settle({ id, retryCount, retryLimit, output }: Job, thrown: Error | undefined): boolean {
+  #recordAttempt({ id, retryCount, retryLimit, output }: Job, thrown: Error | undefined): boolean {
     const error = this.#running.get(id) ?? thrown;
     this.#running.delete(id);
     if (retryCount === 0) this.link.record(error);
-    // A worker that died could not count its attempt.
+    // The first attempt expired because its worker died, so that failure has not been counted yet.
     else if (retryCount === 1 && isDeepStrictEqual(output, EXPIRED_OUTPUT)) this.link.poller.record("failed");
     return !error || retryCount >= retryLimit;
   }

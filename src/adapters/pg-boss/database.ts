@@ -7,8 +7,8 @@ const DEADLOCK_TRIES = 10;
 
 export const notRunning = (): Error => invalid("This PgBoss is not running. Await start().");
 
-/** pg-boss deadlocks with itself when two processes create queues at once. The loser has changed nothing. */
-export async function despiteDeadlock<T>(work: () => Promise<T>): Promise<T> {
+/** pg-boss can deadlock when two processes create queues at once. PostgreSQL rolls one back, so a retry is safe. */
+export async function retryOnDeadlock<T>(work: () => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {
       return await work();
@@ -19,9 +19,9 @@ export async function despiteDeadlock<T>(work: () => Promise<T>): Promise<T> {
   }
 }
 
-/** pg-boss's own connections. They may be a pool that the user gave it, so all that must be atomic is one statement. */
+/** Runs SQL on pg-boss's connections. Those may be a user's pool, so whatever must be atomic is one statement. */
 export class Database {
-  /** pg-boss has checked it, and it is the only text that is ever spliced into SQL. */
+  /** The only user input that is spliced into SQL. pg-boss has checked that it is a plain name. */
   readonly schema: string;
   readonly #db: Native.Db;
 
@@ -31,7 +31,7 @@ export class Database {
   }
 
   async rows<Row>(text: string, values: unknown[], db = this.#db): Promise<Row[]> {
-    // A pool that is not open answers nothing, which must not read as an empty lane.
+    // pg-boss returns `undefined` while its pool is closed, which must not be taken for an empty lane.
     const result: { rows: Row[] } | undefined = await db.executeSql(text, values);
     if (!result) throw notRunning();
     return result.rows;
@@ -41,7 +41,7 @@ export class Database {
     const found = await this.rows("SELECT WHERE to_regproc($1) IS NOT NULL", [`${this.schema}.rampline_admits`]);
     if (found.length > 0) return;
     if (!mayMigrate) throw invalid("Rampline's tables are missing and migrate is false. Run the SQL of lanePlans().");
-    await despiteDeadlock(() => this.#db.executeSql(lanePlans(this.schema), []));
+    await retryOnDeadlock(() => this.#db.executeSql(lanePlans(this.schema), []));
   }
 
   /** Ends the pool, if pg-boss made it. */

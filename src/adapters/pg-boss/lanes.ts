@@ -1,7 +1,7 @@
 import type Native from "pg-boss";
 import { invalid } from "../../client/errors.ts";
 import { quote } from "../../core/words.ts";
-import { type Database, despiteDeadlock } from "./database.ts";
+import { type Database, retryOnDeadlock } from "./database.ts";
 
 /** The lanes of one queue, as PostgreSQL knows them. Nothing here needs the server. */
 export class Lanes {
@@ -14,15 +14,15 @@ export class Lanes {
     this.queue = queue;
   }
 
-  /** Makes a lane with the queue's settings, unless it is known. True if it was missing. */
+  /** Creates a lane with the queue's settings, once for each process. True if that call found it missing. */
   open(lane: string): Promise<boolean> {
-    const opening = this.#opened.get(lane) ?? this.#make(lane);
+    const opening = this.#opened.get(lane) ?? this.#create(lane);
     this.#opened.set(lane, opening);
     opening.catch(() => this.#opened.delete(lane));
     return opening;
   }
 
-  /** As `open`, for a lane that another process may have deleted. */
+  /** As `open`, but asks PostgreSQL again, since another process may have deleted the lane. */
   reopen(lane: string): Promise<boolean> {
     this.#opened.delete(lane);
     return this.open(lane);
@@ -34,14 +34,14 @@ export class Lanes {
     return (await this.#db.rows<{ lane: string }>(sql, [this.queue])).map(({ lane }) => lane);
   }
 
-  /** Where these jobs are just now. */
+  /** The lane that each of these jobs is in at the moment. */
   find(ids: string[], db?: Native.Db): Promise<{ lane: string; id: string }[]> {
-    const sql = `SELECT name AS lane, id FROM ${this.#jobs} AND id = ANY($2::uuid[])`;
+    const sql = `SELECT name AS lane, id FROM ${this.#jobsOfAllLanes} AND id = ANY($2::uuid[])`;
     return this.#db.rows(sql, [this.queue, ids], db);
   }
 
-  /** Acts on jobs in their lanes, and follows any that is forwarded meanwhile. */
-  async follow(ids: string[], db: Native.Db | undefined, act: (lane: string, ids: string[]) => Promise<void>) {
+  /** Calls `act` for each lane that holds some of these jobs, and again for any job that is forwarded meanwhile. */
+  async withJobs(ids: string[], db: Native.Db | undefined, act: (lane: string, ids: string[]) => Promise<void>) {
     const visited = new Map<string, Set<string>>();
     for (;;) {
       const jobs = (await this.find(ids, db)).filter(({ lane, id }) => !visited.get(lane)?.has(id));
@@ -54,14 +54,14 @@ export class Lanes {
   }
 
   async size(before: string): Promise<number> {
-    const sql = `SELECT count(*)::int AS size FROM ${this.#jobs} AND state < $2`;
+    const sql = `SELECT count(*)::int AS size FROM ${this.#jobsOfAllLanes} AND state < $2`;
     const [row] = await this.#db.rows<{ size: number }>(sql, [this.queue, before]);
     return row?.size ?? 0;
   }
 
   async purge(): Promise<void> {
-    // A job that is forwarded during one round is only seen by the next.
-    const sql = `WITH gone AS (DELETE FROM ${this.#jobs} AND state < 'active') SELECT`;
+    // Deletes twice, since one DELETE misses a job that is forwarded while it runs.
+    const sql = `WITH gone AS (DELETE FROM ${this.#jobsOfAllLanes} AND state < 'active') SELECT`;
     for (let round = 0; round < 2; round++) await this.#db.rows(sql, [this.queue]);
   }
 
@@ -73,17 +73,17 @@ export class Lanes {
       SELECT ${schema}.delete_queue(lane) FROM unnest(ARRAY(
         SELECT name FROM ${schema}.queue WHERE name IN (SELECT * FROM ${schema}.rampline_lanes($1))
       )) lane`;
-    await despiteDeadlock(() => this.#db.rows(sql, [this.queue]));
+    await retryOnDeadlock(() => this.#db.rows(sql, [this.queue]));
     this.#opened.clear();
   }
 
-  get #jobs(): string {
+  get #jobsOfAllLanes(): string {
     return `${this.#db.schema}.job WHERE name IN (SELECT * FROM ${this.#db.schema}.rampline_lanes($1))`;
   }
 
-  async #make(lane: string): Promise<boolean> {
+  async #create(lane: string): Promise<boolean> {
     const sql = `SELECT ${this.#db.schema}.rampline_open_lane($1, $2) AS result`;
-    const [row] = await despiteDeadlock(() => this.#db.rows<{ result: string }>(sql, [this.queue, lane]));
+    const [row] = await retryOnDeadlock(() => this.#db.rows<{ result: string }>(sql, [this.queue, lane]));
     if (row?.result === "no queue") throw invalid(`There is no queue ${quote(this.queue)}. Call createQueue() first.`);
     return row?.result === "made";
   }

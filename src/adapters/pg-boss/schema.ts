@@ -3,8 +3,8 @@ import { invalid } from "../../client/errors.ts";
 /** The SQL that adds the adapter's tables and functions to pg-boss's schema. It may run again, and from many processes. */
 export function lanePlans(schema = "pgboss"): string {
   if (!/^[A-Za-z_]\w*$/.test(schema)) throw invalid("A schema's name takes letters, digits and underscores only.");
-  // Asked once for each of pg-boss's partial indexes, so that each is used.
-  const twin = `SELECT FROM ${schema}.job WHERE name = lane AND COALESCE(singleton_key, '') = job_key`;
+  // Repeated below with the condition of each of pg-boss's partial indexes, so that PostgreSQL can use them.
+  const sameKeyJobs = `SELECT FROM ${schema}.job WHERE name = lane AND COALESCE(singleton_key, '') = job_key`;
   return `
 SELECT pg_advisory_xact_lock(hashtextextended('rampline.${schema}', 0));
 
@@ -60,9 +60,9 @@ BEGIN
   PERFORM pg_advisory_xact_lock(hashtext('rampline.key.' || base), hashtext(job_key));
   RETURN NOT EXISTS (
     SELECT FROM ${schema}.rampline_lanes(base) lane, LATERAL (
-      ${twin} AND singleton_on = slot AND state <> 'cancelled'
-      UNION ALL ${twin} AND state = 'created' AND policy = 'short' AND job_policy = 'short'
-      UNION ALL ${twin} AND state = 'created' AND policy = 'stately' AND job_policy = 'stately'
+      ${sameKeyJobs} AND singleton_on = slot AND state <> 'cancelled'
+      UNION ALL ${sameKeyJobs} AND state = 'created' AND policy = 'short' AND job_policy = 'short'
+      UNION ALL ${sameKeyJobs} AND state = 'created' AND policy = 'stately' AND job_policy = 'stately'
       LIMIT 1
     ) twins WHERE lane <> own_lane
   );

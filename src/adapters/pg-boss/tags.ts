@@ -19,8 +19,8 @@ export class RoutingTags {
     this.#queue = queue;
   }
 
-  /** A `db` for pg-boss's `send`. It widens the insert to check the other lanes and write the tag, in one statement. */
-  writing(tag: RoutingTag, hasOwnId: boolean, db?: Native.Db): Native.Db {
+  /** A `db` for pg-boss's `send`. It extends the INSERT to reject a duplicate in another lane and to write the tag. */
+  taggingDb(tag: RoutingTag, hasOwnId: boolean, db?: Native.Db): Native.Db {
     const { schema } = this.#db;
     const executeSql = async (insert: string, values: unknown[]) => {
       if (!END_OF_INSERT.test(insert)) throw invalid("rampline/pg-boss needs pg-boss 10. Install pg-boss@10.");
@@ -43,7 +43,7 @@ export class RoutingTags {
     return { executeSql };
   }
 
-  async of(ids: string[]): Promise<Map<string, RoutingTag>> {
+  async read(ids: string[]): Promise<Map<string, RoutingTag>> {
     const sql = `
       SELECT id, ${TAG_JSON} AS tag FROM ${this.#db.schema}.rampline_stamp s
       WHERE queue = $1 AND id = ANY($2::uuid[])`;
@@ -51,17 +51,17 @@ export class RoutingTags {
     return new Map(rows.map(({ id, tag }) => [id, tag]));
   }
 
-  /** Owes the closes of these jobs. Each is owed once, since its execution's id may be used again. */
-  async finish(ids: string[]): Promise<void> {
-    if (ids.length > 0) await this.#oweWhere("id = ANY($2::uuid[])", [ids]);
+  /** Saves these ended jobs' executions as owed closes: once for each job, since an execution's id may be reused. */
+  async oweCloses(ids: string[]): Promise<void> {
+    if (ids.length > 0) await this.#oweClosesWhere("id = ANY($2::uuid[])", [ids]);
   }
 
-  /** Owes the closes of jobs that ended where no worker of ours saw it, and drops the tags of jobs that are gone. */
+  /** Owes the closes of jobs that ended outside a `Consumer`, as by expiry. Deletes the tags of jobs that are gone. */
   async sweep(): Promise<void> {
     const { schema } = this.#db;
     const job = `SELECT FROM ${schema}.rampline_lanes($1) lane JOIN ${schema}.job j ON j.name = lane WHERE j.id = s.id`;
-    await this.#oweWhere(`EXISTS (${job} AND j.state IN ('completed', 'failed'))`, []);
-    // stamped_on spares a tag that is written afresh while this runs.
+    await this.#oweClosesWhere(`EXISTS (${job} AND j.state IN ('completed', 'failed'))`, []);
+    // Matching on stamped_on keeps a tag that a new job with the same id writes meanwhile.
     const sql = `
       DELETE FROM ${schema}.rampline_stamp WHERE queue = $1 AND (id, stamped_on) IN (
         SELECT id, stamped_on FROM ${schema}.rampline_stamp s WHERE queue = $1 AND NOT EXISTS (${job})
@@ -69,7 +69,7 @@ export class RoutingTags {
     await this.#db.rows(sql, [this.#queue]);
   }
 
-  async #oweWhere(condition: string, values: unknown[]): Promise<void> {
+  async #oweClosesWhere(condition: string, values: unknown[]): Promise<void> {
     const { schema } = this.#db;
     const sql = `
       WITH ended AS (

@@ -1,16 +1,16 @@
 import type { Backlog } from "../../core/stored/fleet.ts";
 
-/** What an adapter stores with each task, so that any process can route it again. A stored format: it only grows. */
+/** Stored with each task, so that any process can route it again. Old tags stay in brokers, so only add fields. */
 export interface RoutingTag {
-  /** What was hashed. */
+  /** The routing key: the text whose hash chooses between the current and the ramping build. */
   key: string;
-  /** The execution that it is a step of. */
+  /** The execution that the task belongs to. Such a task is called a step. */
   executionId?: string;
   /** The execution closes when this task succeeds, or fails for the last time. */
   closesExecution?: boolean;
 }
 
-/** A task that no worker holds. One from a plain queue has no tag, so its id is its key. */
+/** A task that no worker is running. One that was added without the adapter has no tag, and gets a default `key`. */
 export interface IdleTask extends RoutingTag {
   id: string;
 }
@@ -19,12 +19,12 @@ export interface IdleTask extends RoutingTag {
 export interface Broker {
   /** Every unfinished task of a lane, in one atomic read. It creates nothing. */
   count(lane: string): Promise<Backlog>;
-  /** The tasks of a lane that could be moved, in pages. Moving some must not make it skip others for good. */
+  /** A lane's movable tasks, in pages. If moving some makes it skip others, those must show on a later call. */
   idleTasks(lane: string): AsyncIterable<IdleTask[]>;
   /** Moves a task in one atomic step. False if it was taken meanwhile, or cannot move. */
   move(task: IdleTask, from: string, to: string): Promise<boolean>;
-  /** Keeps the close of an execution in the broker, until the server can be told. */
+  /** Saves in the broker that an execution must be closed. The close is owed until the server has been told. */
   oweClose(executionId: string): Promise<void>;
   owedCloses(limit: number): Promise<string[]>;
-  settleCloses(executionIds: string[]): Promise<void>;
+  clearOwedCloses(executionIds: string[]): Promise<void>;
 }

@@ -6,50 +6,53 @@ import type { VersionId } from "../../core/stored/values.ts";
 import type { Broker, IdleTask } from "./broker.ts";
 import type { Service } from "./service.ts";
 
-/** A lane that takes no new work is searched often. Any other holds a stray task only after executions were moved. */
-const PACE = { forward: { leastMs: 1000, restPerWork: 10 }, live: { leastMs: 10_000, restPerWork: 100 } };
-const MOST_LISTED = 20_000;
+/**
+ * How often a lane is searched: every `leastMs`, and less often if a search takes long.
+ * A `live` lane takes new work and is searched rarely: it holds a misplaced task only after executions were moved.
+ */
+const SEARCH_PACE = { forward: { leastMs: 1000, durationFactor: 10 }, live: { leastMs: 10_000, durationFactor: 100 } };
+const MOST_PINS_LISTED = 20_000;
 
-/** Moves tasks that a rollback, a promotion or a move left in the wrong lane. Many may run at once. */
+/** Moves tasks that a rollback, a promotion or a move of executions left in the wrong lane. Safe in many processes. */
 export class Forwarder {
   readonly #service: Service;
   readonly #router: Router;
   readonly #broker: Broker;
-  readonly #nextLook = new Map<string, number>();
+  readonly #nextSearchAt = new Map<string, number>();
 
   constructor(service: Service, router: Router, broker: Broker) {
     this.#service = service;
     this.#router = router;
     this.#broker = broker;
-    router.onChange(() => this.#nextLook.clear());
+    router.onChange(() => this.#nextSearchAt.clear());
   }
 
   /** Searches the lanes that are due. */
   async pass(signal: AbortSignal): Promise<void> {
     for (const lane of this.#router.lanes) {
       const startedAt = Date.now();
-      if (signal.aborted || this.#router.stale || startedAt < (this.#nextLook.get(lane.lane) ?? 0)) continue;
-      const { leastMs, restPerWork } = lane.forward ? PACE.forward : PACE.live;
+      if (signal.aborted || this.#router.stale || startedAt < (this.#nextSearchAt.get(lane.lane) ?? 0)) continue;
+      const { leastMs, durationFactor } = lane.forward ? SEARCH_PACE.forward : SEARCH_PACE.live;
       const table = this.#router.lanes;
       const moved = await this.#search(lane, signal).catch(this.#service.onError);
-      const isSettled = !moved && table === this.#router.lanes;
-      if (isSettled)
-        this.#nextLook.set(lane.lane, startedAt + Math.max(leastMs, (Date.now() - startedAt) * restPerWork));
+      const canRest = !moved && table === this.#router.lanes;
+      if (canRest)
+        this.#nextSearchAt.set(lane.lane, startedAt + Math.max(leastMs, (Date.now() - startedAt) * durationFactor));
     }
   }
 
   async #search({ lane, deploymentVersion }: WireLane, signal: AbortSignal): Promise<number> {
     let moved = 0;
     let pinnedHere: Set<string> | undefined;
-    let leavesSteps = false;
+    let skipsSteps = false;
     const targetOfStep = async (executionId: string): Promise<string> => {
-      if (leavesSteps) return lane;
+      if (skipsSteps) return lane;
       try {
         pinnedHere ??= await this.#pinnedTo(deploymentVersion);
         return pinnedHere.has(executionId) ? lane : await this.#targetOfStep(executionId, lane);
       } catch (error) {
-        // A rollback must go on while executions cannot be read. The steps wait for the next search.
-        leavesSteps = true;
+        // Other tasks must still be moved while executions cannot be read. Steps are left for the next search.
+        skipsSteps = true;
         this.#service.onError(error);
         return lane;
       }
@@ -66,13 +69,13 @@ export class Forwarder {
     return moved;
   }
 
-  /** A few pages of the list spare a request for each task that is where it belongs. */
+  /** The executions pinned to a version. Listing them saves a route request for each step that is in the right lane. */
   async #pinnedTo(version: VersionId | null): Promise<Set<string>> {
     const ids = new Set<string>();
     if (!version) return ids;
     const pinned = this.#service.client.executions.list({ ...version, pageSize: 1000, retries: 0 });
     for await (const { executionId } of pinned) {
-      if (ids.add(executionId).size >= MOST_LISTED) break;
+      if (ids.add(executionId).size >= MOST_PINS_LISTED) break;
     }
     return ids;
   }
@@ -81,11 +84,11 @@ export class Forwarder {
     return !this.#router.lanes.some((entry) => entry.lane === lane && entry.forward);
   }
 
-  /** The server is asked afresh, since these tasks' producer may know of a ramp that this process has yet to hear of. */
+  /** Routes a page's tasks that are not steps. It asks the server, since their producer may have a newer table. */
   async #targetsOf(page: IdleTask[], lane: string): Promise<Map<IdleTask, string | undefined>> {
     const tasks = page.filter(({ executionId }) => executionId === undefined);
     if (tasks.length === 0 || this.#takesWork(lane)) return new Map();
-    // A plain queue's ids were never checked, and one that cannot be hashed must not hold up the rest.
+    // Tasks added without the adapter have unchecked keys, and one invalid key would fail the whole batch.
     const keys = tasks.map(({ id, key }) => (idProblem(key) ? id.slice(0, 200).toWellFormed() : key));
     const { targets, assignments } = await this.#service.client.routeBatch(this.#router.taskQueue, keys, {
       fresh: true,

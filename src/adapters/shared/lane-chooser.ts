@@ -24,15 +24,16 @@ export interface ChosenLane {
   tag: RoutingTag;
 }
 
-/** The task whose handler is running, if there is one. */
+/** Set while a worker's handler runs: its queue, its build, and the executions of the tasks that it was given. */
 export const runningTask = new AsyncLocalStorage<{
   executionIds: ReadonlySet<string | undefined>;
   taskQueue: string;
   version: VersionId | null;
 }>();
 
-/** A step must not wait long for a server that it can do without. */
+/** Short, because a step that is added inside its own execution can be routed without the server. */
 const STEP_TIMEOUT_MS = 2000;
+/** How long the first task waits for a routing table before it goes to `fallbackBuild`. */
 const FALLBACK_AFTER_MS = 2000;
 
 /** Chooses the lane of each new task of one queue. */
@@ -71,7 +72,7 @@ export class LaneChooser {
     return laneOf(this.#service.client.namespace, { name: this.#router.taskQueue, type: "workflow" }, version);
   }
 
-  /** `undefined` once there is a table. With neither a table nor a fallback, it throws. */
+  /** The lane to use while there is no routing table, or `undefined` once there is one. Throws if there is neither. */
   async #fallbackLane(): Promise<string | undefined> {
     if (this.#router.hasTable) return undefined;
     const { deployment, fallbackBuild } = this.#service;
@@ -80,14 +81,14 @@ export class LaneChooser {
       return undefined;
     } catch (error) {
       this.#hasWaited = true;
-      const version = fallbackBuild === undefined ? this.#ownVersionHere() : versionId(deployment, fallbackBuild);
+      const version = fallbackBuild === undefined ? this.#runningVersion() : versionId(deployment, fallbackBuild);
       if (version === undefined || !(error instanceof UnavailableError)) throw error;
       return this.#laneOf(version);
     }
   }
 
-  /** The running task's version, if that is known to have workers on this queue. */
-  #ownVersionHere(): VersionId | null | undefined {
+  /** The build of the handler that is running, if that build is known to have workers on this queue. */
+  #runningVersion(): VersionId | null | undefined {
     const running = runningTask.getStore();
     if (!running) return undefined;
     const isServed =
@@ -102,13 +103,13 @@ export class LaneChooser {
     if (!runningTask.getStore()?.executionIds.has(executionId)) {
       return (await executions.start({ executionId, taskQueue, parentId, behavior: "pinned", useExisting: true })).lane;
     }
-    const own = this.#ownVersionHere();
+    const own = this.#runningVersion();
     if (own !== undefined && this.#router.stale && this.#router.hasTable) return this.#laneOf(own);
     try {
       return (await executions.route(executionId, { taskQueue, timeoutMs: STEP_TIMEOUT_MS, retries: 0 })).lane;
     } catch (error) {
       if (!(error instanceof UnavailableError || error instanceof NotFoundError)) throw error;
-      // Running work never needs the server, and is never hashed again.
+      // The step stays on the build that is running its execution. Hashing its id could choose another build.
       if (own !== undefined) return this.#laneOf(own);
       return (await this.#fallbackLane()) ?? this.#router.route(executionId).lane;
     }

@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import { NotFoundError, UnavailableError } from "../../client/errors.ts";
 import type { Poller } from "../../client/poller.ts";
 import type { Router } from "../../client/router.ts";
-import { atMost, sleep } from "../../client/timing.ts";
+import { sleep, waitAtMost } from "../../client/timing.ts";
 import { hasStatus } from "../../contract/spellings.ts";
 import { versionId } from "../../core/deployment/deployment.ts";
 import type { Broker, RoutingTag } from "./broker.ts";
@@ -10,28 +10,28 @@ import { Forwarder } from "./forwarder.ts";
 import { LaneChooser, runningTask } from "./lane-chooser.ts";
 import { type Service, workerBuild } from "./service.ts";
 
-const TICK_MS = 500;
+const UPKEEP_MS = 500;
 const REPORT_MS = 1500;
-/** A broker that is down must not hold up a shutdown. */
-const CLOSE_MS = 5000;
+/** How long `close` waits for upkeep to end, so that a broker which is down cannot hold up a shutdown. */
+const SHUTDOWN_MS = 5000;
 const CLOSE_EXECUTION_TIMEOUT_MS = 2000;
 const CLOSES_PER_BATCH = 500;
 
-/** What ties one queue of an adapter to the server: routing, forwarding and closes. */
+/** One task queue's connection to the server. It routes new tasks, forwards misplaced ones and closes executions. */
 abstract class Link {
   readonly router: Router;
   readonly chooser: LaneChooser;
   protected readonly service: Service;
   protected readonly broker: Broker;
   readonly #stopping = new AbortController();
-  readonly #keeping: Promise<void>;
+  readonly #upkeep: Promise<void>;
 
   constructor(service: Service, router: Router, broker: Broker) {
     this.router = router;
     this.chooser = new LaneChooser(service, router);
     this.service = service;
     this.broker = broker;
-    this.#keeping = this.#keep(new Forwarder(service, router, broker));
+    this.#upkeep = this.#runUpkeep(new Forwarder(service, router, broker));
   }
 
   /** While the server is unreachable the close is saved in the broker, so that it outlives this process. */
@@ -49,21 +49,21 @@ abstract class Link {
   /** Call it before the broker's connection closes: the last report counts the lanes. */
   async close(): Promise<void> {
     this.#stopping.abort();
-    await atMost(CLOSE_MS, this.#keeping);
+    await waitAtMost(SHUTDOWN_MS, this.#upkeep);
     await this.disconnect();
   }
 
-  /** This process's share of the work on lanes. */
-  protected abstract tend(forward: () => Promise<void>): Promise<void>;
+  /** Runs in each round of upkeep, and calls `forward` if this process should move misplaced tasks. */
+  protected abstract maintainLanes(forward: () => Promise<void>): Promise<void>;
   protected abstract disconnect(): Promise<void>;
 
-  async #keep(forwarder: Forwarder): Promise<void> {
+  async #runUpkeep(forwarder: Forwarder): Promise<void> {
     const { signal } = this.#stopping;
-    for (await sleep(TICK_MS, signal); !signal.aborted; await sleep(TICK_MS, signal)) {
+    for (await sleep(UPKEEP_MS, signal); !signal.aborted; await sleep(UPKEEP_MS, signal)) {
       await this.#sendOwedCloses().catch(this.service.onError);
-      await this.tend(() => forwarder.pass(signal)).catch(this.service.onError);
+      await this.maintainLanes(() => forwarder.pass(signal)).catch(this.service.onError);
     }
-    // This may be the queue's last process.
+    // Once more on closing, since no other process may be left to send them.
     await this.#sendOwedCloses().catch(this.service.onError);
   }
 
@@ -75,7 +75,7 @@ abstract class Link {
       const settled = owed.filter(
         (_, at) => (results[at]?.error?.reason ?? "EXECUTION_NOT_FOUND") === "EXECUTION_NOT_FOUND",
       );
-      if (settled.length > 0) await this.broker.settleCloses(settled);
+      if (settled.length > 0) await this.broker.clearOwedCloses(settled);
       if (settled.length < CLOSES_PER_BATCH) return;
     }
   }
@@ -89,8 +89,8 @@ export class ProducerLink extends Link {
     super(service, client.router(taskQueue, { whenStale, onError }), broker);
   }
 
-  /** While the plain queue is current, its workers know nothing of lanes, so only a producer can empty and count them. */
-  protected async tend(forward: () => Promise<void>): Promise<void> {
+  /** A producer forwards and reports only while the plain queue is current, whose workers may not use the adapter. */
+  protected async maintainLanes(forward: () => Promise<void>): Promise<void> {
     const { lanes, stale, taskQueue } = this.router;
     if (stale || !lanes.some((lane) => lane.deploymentVersion === null && hasStatus(lane, "CURRENT"))) return;
     await forward();
@@ -135,12 +135,12 @@ export class WorkerLink extends Link {
     this.poller.record(error && (this.service.isFailure?.(error) ?? true) ? "failed" : "succeeded");
   }
 
-  /** For a task that has succeeded, or failed for the last time. */
-  async finished(tag: RoutingTag | undefined): Promise<void> {
+  /** Call it when a task has succeeded, or failed for the last time. It closes the execution if the tag says so. */
+  async taskEnded(tag: RoutingTag | undefined): Promise<void> {
     if (tag?.closesExecution && tag.executionId !== undefined) await this.closeExecution(tag.executionId);
   }
 
-  protected tend(forward: () => Promise<void>): Promise<void> {
+  protected maintainLanes(forward: () => Promise<void>): Promise<void> {
     return forward();
   }
 

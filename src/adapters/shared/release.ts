@@ -10,13 +10,13 @@ type Library = keyof typeof TESTED;
 
 const warned = new Set<Library>();
 
-/** Reads the file itself, since a package's `exports` may hide it. In a bundle there may be nothing to read. */
+/** Reads package.json from disk, since a package's `exports` may hide it. `undefined` if not found, as in a bundle. */
 function installedRelease(library: Library): string | undefined {
   for (const folder of import.meta.url ? (createRequire(import.meta.url).resolve.paths(library) ?? []) : []) {
     try {
       return String(JSON.parse(readFileSync(join(folder, library, "package.json"), "utf8")).version);
     } catch {
-      // Node, too, goes on to the next folder.
+      // Not installed in this folder: try the next, as Node does.
     }
   }
   return undefined;
@@ -24,7 +24,10 @@ function installedRelease(library: Library): string | undefined {
 
 const partsOf = (release: string): number[] => release.split(".").map((part) => Number.parseInt(part, 10));
 
-/** A peer range would do this, but would also keep the plain client out of a project with another release. */
+/**
+ * Throws for an older release or another major one, and warns of a newer minor one. A peer dependency's range would
+ * also stop a project with such a release from installing Rampline for its client alone.
+ */
 export function checkRelease(library: Library, installed = installedRelease(library)): void {
   if (installed === undefined) return;
   const tested = TESTED[library];

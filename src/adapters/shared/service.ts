@@ -15,19 +15,19 @@ export interface VersionedOptions extends RamplineOptions {
   reportSeconds?: number;
   /** Return false for errors that say nothing about the build, such as a declined card. */
   isFailure?: (error: Error) => boolean;
-  /** Hears of failures in the background. By default each kind is logged once a minute. */
+  /** Called for failures in the background. By default each message is logged at most once a minute. */
   onError?: (error: unknown) => void;
   /** A client to use, in place of one made from these options. */
   client?: Rampline;
 }
 
-/** One process's part in a deployment. */
+/** The options of `versioned()` with their defaults filled in. All queues and workers made from it share them. */
 export interface Service extends VersionedOptions {
   client: Rampline;
   onError: (error: unknown) => void;
 }
 
-const QUIET_MS = 60_000;
+const LOG_INTERVAL_MS = 60_000;
 
 /** Node reports a refused connection to a host of several addresses as an AggregateError with no message. */
 function messageOf(error: unknown): string {
@@ -35,11 +35,11 @@ function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-function logOnce(): (error: unknown) => void {
+function throttledLogger(): (error: unknown) => void {
   const loggedAt = new Map<string, number>();
   return (error) => {
     const message = messageOf(error);
-    for (const [known, at] of loggedAt) if (Date.now() - at > QUIET_MS) loggedAt.delete(known);
+    for (const [known, at] of loggedAt) if (Date.now() - at > LOG_INTERVAL_MS) loggedAt.delete(known);
     if (loggedAt.has(message)) return;
     loggedAt.set(message, Date.now());
     console.warn(`rampline: ${message}`);
@@ -50,7 +50,7 @@ export function serviceOf(options: VersionedOptions): Service {
   checkedDeployment(options.deployment);
   for (const buildId of [options.buildId, options.fallbackBuild])
     if (typeof buildId === "string") checkedBuild(buildId);
-  return { ...options, client: options.client ?? new Rampline(options), onError: options.onError ?? logOnce() };
+  return { ...options, client: options.client ?? new Rampline(options), onError: options.onError ?? throttledLogger() };
 }
 
 export function workerBuild({ buildId }: Service): string | null {

@@ -32,7 +32,7 @@ export async function deploy(options: DeployOptions): Promise<Deployed> {
       return { secret: "dry-run" };
     }
     writeConfig(configFile, config, database.database_id ?? (await ensureDatabase(wrangler, database.database_name)));
-    // Wrangler exits with 0 when its question is declined, so it must not ask.
+    // Empty input stops wrangler from asking for confirmation. If that were declined, it would still exit with 0.
     await wrangler.run(["d1", "migrations", "apply", database.binding, "--remote"], { input: "" });
     await wrangler.run(["deploy"]);
     return await ensureToken(wrangler, options);
@@ -41,7 +41,7 @@ export async function deploy(options: DeployOptions): Promise<Deployed> {
   }
 }
 
-/** Remote migrations need the database's id in the configuration. A copy takes it, as the package may be read-only. */
+/** Writes a copy of the configuration with the database's id, which migrations need. The package may be read-only. */
 function writeConfig(file: string, config: WorkerConfig, databaseId: string | undefined): void {
   const [database] = config.d1_databases;
   const copy = {
@@ -60,7 +60,7 @@ async function ensureDatabase(wrangler: Wrangler, name: string): Promise<string>
   };
   const existing = await findId();
   if (existing) return existing;
-  // Its output is advice to edit the configuration, which is not needed here.
+  // Captured to hide wrangler's advice to edit the configuration, which does not apply here.
   await wrangler.run(["d1", "create", name, "--update-config=false"], { input: "", capture: true });
   const created = await findId();
   if (created) return created;

@@ -22,7 +22,7 @@ export class Wrangler {
   }
 
   async run(args: string[], { input, capture }: RunOptions = {}): Promise<string> {
-    // Not its bin script, which exits with 0 when a signal has killed the real program.
+    // Wrangler's main module, not its bin script: that exits with 0 when a signal has killed the real program.
     const program = createRequire(import.meta.url).resolve("wrangler");
     const child = spawn(process.execPath, ["--no-warnings", program, ...args, "--config", this.#configFile], {
       stdio: [input === undefined ? "inherit" : "pipe", capture ? "pipe" : this.#output, "inherit"],

@@ -5,7 +5,7 @@ import { type ChangeFlags, chosenNamespace } from "../command.ts";
 import { badUsage } from "../errors.ts";
 import { diffLines, summaryOf } from "../plan/diff.ts";
 import { readPlan } from "../plan/plan-file.ts";
-import { addPlanning, PLAN_TIMEOUT_MS, type PlanningFlags, requestOf, sendFile } from "../plan/request.ts";
+import { addPlanning, PLAN_TIMEOUT_MS, type PlanningFlags, planRequestOf, sendFile } from "../plan/request.ts";
 import { output } from "../terminal/output.ts";
 import { escaped } from "../terminal/text.ts";
 import { parseText } from "../values.ts";
@@ -21,7 +21,7 @@ export function applyCommand(program: Command): void {
     .argument("[plan]", 'a file from "rampline plan --out"; exit 4 if it is stale', parseText)
     .option("--dry-run", "say what would happen, and change nothing")
     .action(async (path: string | undefined, flags: ApplyFlags) => {
-      const answer = await (path === undefined ? applyManifest(flags) : applySaved(path, flags)).catch(showProgress);
+      const answer = await (path === undefined ? applyManifest(flags) : applySaved(path, flags)).catch(showPartial);
       const { dryRun = false } = flags;
       const where = `namespace ${quote(answer.namespace)}`;
       const message = dryRun
@@ -33,7 +33,7 @@ export function applyCommand(program: Command): void {
 }
 
 async function applyManifest(flags: ApplyFlags): Promise<Applied> {
-  const request = await requestOf(flags, "Give a manifest with -f FILE, or the path of a saved plan.");
+  const request = await planRequestOf(flags, "Give a manifest with -f FILE, or the path of a saved plan.");
   return sendFile(flags.file, flags, (client) => client.apply({ ...request, dryRun: flags.dryRun }));
 }
 
@@ -50,11 +50,11 @@ async function applySaved(path: string, flags: ApplyFlags): Promise<Applied> {
   );
 }
 
-const isPartAnswer = (details: object): details is ApplyAnswer => "stoppedAt" in details && "changes" in details;
+const isPartialApply = (details: object): details is ApplyAnswer => "stoppedAt" in details && "changes" in details;
 
-/** JSON has the same under the error's `details`. */
-async function showProgress(error: unknown): Promise<never> {
-  if (error instanceof RamplineError && isPartAnswer(error.details) && !output.json) {
+/** Prints what an apply did before it failed, and rethrows. With `--json`, the error's `details` hold that. */
+async function showPartial(error: unknown): Promise<never> {
+  if (error instanceof RamplineError && isPartialApply(error.details) && !output.json) {
     const done = error.details;
     await output.result(done, [...diffLines(done), `Stopped midway, with ${done.changes.length} changed.`]);
   }

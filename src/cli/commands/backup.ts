@@ -4,15 +4,15 @@ import { ConflictError, type Rampline, UnavailableError } from "../../client/ind
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import { BACKUP_PAGE, type BackupRecord } from "../../core/stored/backup.ts";
 import { plural, quote } from "../../core/words.ts";
-import { readBackup, type Summary, type Trailer, writeBackup } from "../backup-file.ts";
+import { type BackupSummary, readBackup, type Trailer, writeBackup } from "../backup-file.ts";
 import { addCommand, type CommonFlags, connect } from "../command.ts";
 import { badUsage, CliError, ExitCode } from "../errors.ts";
 import { failureOf } from "../failure.ts";
 import { output } from "../terminal/output.ts";
 import { parseText } from "../values.ts";
 
-const PATIENT = { timeoutMs: 60_000, retries: 3 };
-const MOST_EXPORTS = 10;
+const SLOW_CALL = { timeoutMs: 60_000, retries: 3 };
+const MOST_EXPORT_ATTEMPTS = 10;
 
 export function backupCommands(program: Command): void {
   addCommand(program, "export", "save the whole server to a file", ["export --out backup.ndjson"])
@@ -36,11 +36,11 @@ async function exportServer(flags: CommonFlags & { out?: string }): Promise<void
   const client = connect(flags);
   for (let attempt = 1; ; attempt++) {
     try {
-      const trailer = await writeBackup(file, client.backup.exportPages(PATIENT));
+      const trailer = await writeBackup(file, client.backup.exportPages(SLOW_CALL));
       const { records, counts, sha256 } = trailer;
       return await output.say({ file, records, counts, sha256 }, `Exported to ${quote(file)}: ${contentsOf(trailer)}.`);
     } catch (error) {
-      if (!(error instanceof ConflictError) || attempt === MOST_EXPORTS) throw error;
+      if (!(error instanceof ConflictError) || attempt === MOST_EXPORT_ATTEMPTS) throw error;
       await sleep(Math.random() * 200 * attempt);
     }
   }
@@ -51,7 +51,7 @@ async function sendRecords({ backup }: Rampline, file: string, sha256: string, s
   let records: BackupRecord[] = [];
   async function flush(): Promise<void> {
     const from = read - records.length;
-    if (records.length > 0) stored = (await backup.importRecords({ ...PATIENT, sha256, from, records })).loaded;
+    if (records.length > 0) stored = (await backup.importRecords({ ...SLOW_CALL, sha256, from, records })).loaded;
     [records, size] = [[], 0];
   }
   const again = await readBackup(file, async (record, characters) => {
@@ -65,15 +65,16 @@ async function sendRecords({ backup }: Rampline, file: string, sha256: string, s
 }
 
 /** False if the server had finished with this file before. */
-async function load(client: Rampline, file: string, { sha256, version, records: total }: Summary): Promise<boolean> {
+async function importInto(client: Rampline, file: string, summary: BackupSummary): Promise<boolean> {
+  const { sha256, version, records: total } = summary;
   const { loaded, finished } = await client.backup.beginImport({ sha256, version, total });
   if (finished) return false;
   if (loaded > 0) output.progress(`Going on after record ${loaded} of ${total}.`);
-  // By then every edge has closed.
+  // Waits until every edge has seen that an import has begun, and so has stopped routing.
   else await sleep(PROPAGATION_MS);
   try {
     await sendRecords(client, file, sha256, loaded);
-    await client.backup.finishImport({ ...PATIENT, sha256 });
+    await client.backup.finishImport({ ...SLOW_CALL, sha256 });
     return true;
   } catch (error) {
     if (!(error instanceof UnavailableError)) throw error;
@@ -87,7 +88,7 @@ async function load(client: Rampline, file: string, { sha256, version, records: 
 async function importFile(file: string, flags: CommonFlags & { dryRun?: true }): Promise<void> {
   const { dryRun = false } = flags;
   const summary = await readBackup(file);
-  const changed = dryRun || (await load(connect(flags), file, summary));
+  const changed = dryRun || (await importInto(connect(flags), file, summary));
   const { records, counts, sha256 } = summary;
   const done = dryRun ? "Would import" : changed ? "Imported" : "This server has already imported";
   await output.say(

@@ -2,9 +2,8 @@ import type { Command } from "commander";
 import { quote } from "../../core/words.ts";
 import { tellPending } from "../change-words.ts";
 import { addChange, addCommand, type ChangeFlags, type CommonFlags, connect } from "../command.ts";
-import { output } from "../terminal/output.ts";
+import { doneOrWould, output } from "../terminal/output.ts";
 import { parseDeployment } from "../values.ts";
-import { doneOrWould } from "../words.ts";
 
 export function deferredCommand(program: Command): void {
   const [showing, cancelling] = ["deferred show orders", "deferred cancel orders"];

@@ -2,9 +2,8 @@ import type { Command } from "commander";
 import { quote } from "../../core/words.ts";
 import { addChange, type ChangeFlags, connect, unlessMissing } from "../command.ts";
 import { badUsage } from "../errors.ts";
-import { output } from "../terminal/output.ts";
+import { doneOrWould, output } from "../terminal/output.ts";
 import { parseBuild, parseDeployment } from "../values.ts";
-import { doneOrWould } from "../words.ts";
 
 interface DeleteFlags extends ChangeFlags {
   skipDrainage?: true;
@@ -26,7 +25,7 @@ export function deleteCommand(program: Command): void {
         throw badUsage("--all-versions is for a whole deployment. Give no build.");
       if (skipDrainage && build === undefined) throw badUsage("--skip-drainage is for one build. Give its id.");
       const handle = connect(flags).getHandle(name);
-      // The server answers alike whether or not there was anything to delete.
+      // Looked up first, since a delete gets the same answer whether or not there was anything to delete.
       const found = await unlessMissing<object>(
         build === undefined ? handle.describe() : handle.describeVersion(build),
       );

@@ -7,7 +7,7 @@ import { Rampline } from "../../client/index.ts";
 import { makeToken } from "../admin-token.ts";
 import { Narrator } from "../demo/narrator.ts";
 import { DEPLOYMENT, Shop } from "../demo/shop.ts";
-import { play, type Stage, watch } from "../demo/story.ts";
+import { type DemoContext, play, watch } from "../demo/story.ts";
 import { type RunningServer, startServer } from "../server/start.ts";
 import { stopRequested } from "../stop-request.ts";
 import { parsePort, refuse } from "../values.ts";
@@ -31,10 +31,10 @@ export function demoCommand(program: Command): void {
     .option("--no-stay", "afterwards, exit")
     .option("--json", "print each event as a line of JSON")
     .addHelpText("after", "\nExamples:\n  rampline demo\n  rampline demo --speed 5 --no-stay")
-    .action(demo);
+    .action(hostDemo);
 }
 
-async function demo(flags: DemoFlags): Promise<void> {
+async function hostDemo(flags: DemoFlags): Promise<void> {
   const terminalClosed = new Promise((resolve) => process.on("SIGHUP", resolve));
   const stopping = Promise.race([stopRequested(), terminalClosed]);
   const dataDir = mkdtempSync(join(tmpdir(), "rampline-demo-"));
@@ -44,27 +44,27 @@ async function demo(flags: DemoFlags): Promise<void> {
   const ending = new AbortController();
   try {
     const { signal } = ending;
-    // Each open order listens.
+    // Every open order listens to this signal, which would pass Node's warning limit.
     setMaxListeners(0, signal);
     const shop = new Shop(client, flags.speed, signal);
-    const stage = { handle: client.getHandle(DEPLOYMENT), shop, narrator: new Narrator(), speed: flags.speed, signal };
-    await Promise.race([stopping, server.crashed, shop.failed, show(stage, server, flags)]);
+    const demo = { handle: client.getHandle(DEPLOYMENT), shop, narrator: new Narrator(), speed: flags.speed, signal };
+    await Promise.race([stopping, server.crashed, shop.failed, present(demo, server, flags)]);
   } finally {
     ending.abort();
-    // Together, since Ctrl-C may have ended the runtime already, and workers need not leave a server that is thrown away.
+    // In parallel: the pollers need not finish leaving a server that is thrown away, or that Ctrl-C has ended.
     await Promise.all([client.close(), server.stop()]);
   }
 }
 
-async function show(stage: Stage, { url, token, dataDir }: RunningServer, flags: DemoFlags): Promise<void> {
+async function present(demo: DemoContext, { url, token, dataDir }: RunningServer, flags: DemoFlags): Promise<void> {
   const { stay = process.stdout.isTTY === true } = flags;
   const link = `${url}/#${new URLSearchParams({ token, namespace: NAMESPACE, deployment: DEPLOYMENT })}`;
-  await stage.handle.create({ signal: stage.signal });
-  await stage.narrator.tell({ event: "ready", url, token, link, dataDir, message: `Dashboard: ${link}` });
-  await play(stage);
+  await demo.handle.create({ signal: demo.signal });
+  await demo.narrator.tell({ event: "ready", url, token, link, dataDir, message: `Dashboard: ${link}` });
+  await play(demo);
   const message = stay ? `The demo is over, and the shop stays open until Ctrl-C: ${link}` : "The demo is over.";
-  await stage.narrator.tell({ event: "done", message });
-  if (stay) await watch(stage, () => false);
+  await demo.narrator.tell({ event: "done", message });
+  if (stay) await watch(demo, () => false);
 }
 
 const parseSpeed = (text: string): number =>

@@ -1,16 +1,13 @@
 import type { Command } from "commander";
 import type { ExecutionSummary } from "../../client/index.ts";
 import { shortName } from "../../contract/spellings.ts";
-import { LIMITS } from "../../core/limits.ts";
 import { listSome, plural, quote } from "../../core/words.ts";
 import { addChange, addCommand, type ChangeFlags, type CommonFlags, connect, unlessMissing } from "../command.ts";
 import { badUsage, CliError, ExitCode } from "../errors.ts";
 import { OPTION_COLUMNS } from "../option-values.ts";
-import { inPages } from "../pages.ts";
-import { output } from "../terminal/output.ts";
+import { doneOrWould, inPages, output, UNVERSIONED } from "../terminal/output.ts";
 import { type Column, fields, table } from "../terminal/table.ts";
 import { each, parseBuild, parseCount, parseDeployment, parseId } from "../values.ts";
-import { doneOrWould, UNVERSIONED } from "../words.ts";
 
 export function executionsCommand(program: Command): void {
   const examples = ["executions list orders v1", "executions move orders v1 v2 --dry-run"];
@@ -47,9 +44,7 @@ function list(
   flags: CommonFlags & { limit?: number },
 ): Promise<void> {
   const { executions } = connect(flags);
-  const { limit = Number.POSITIVE_INFINITY } = flags;
-  const pageSize = Math.min(limit, LIMITS.pageSize);
-  const pages = inPages(executions.list({ deploymentName, buildId, pageSize }), pageSize, limit);
+  const pages = inPages((pageSize) => executions.list({ deploymentName, buildId, pageSize }), flags.limit);
   return output.list("executions", pages, COLUMNS, "No open pinned execution was found.");
 }
 

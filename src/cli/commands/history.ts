@@ -1,10 +1,8 @@
 import type { Command } from "commander";
 import type { WireChange } from "../../client/index.ts";
-import { LIMITS } from "../../core/limits.ts";
 import { tellAuthor, tellHistory } from "../change-words.ts";
 import { addCommand, type CommonFlags, connect } from "../command.ts";
-import { inPages } from "../pages.ts";
-import { output } from "../terminal/output.ts";
+import { inPages, output } from "../terminal/output.ts";
 import type { Column } from "../terminal/table.ts";
 import { escaped } from "../terminal/text.ts";
 import { parseCount, parseDeployment } from "../values.ts";
@@ -15,7 +13,7 @@ const COLUMNS: Column<WireChange>[] = [
   { title: "WHEN", cell: (change) => change.time },
   { title: "WHO", cell: tellAuthor },
   { title: "WHY", cell: (change) => change.note || "-" },
-  // Its names are quoted already, and the table would quote the whole again.
+  // Escaped here, since the table would put the whole sentence in quotes if a name in it had an unsafe character.
   { title: "WHAT", cell: (change) => escaped(tellHistory(change)) },
 ];
 
@@ -26,9 +24,8 @@ export function historyCommand(program: Command): void {
     .argument("<deployment>", "the deployment's name", parseDeployment)
     .option("--limit <count>", "stop after this many", parseCount)
     .action((name: string, flags: CommonFlags & { limit?: number }) => {
-      const { limit = Number.POSITIVE_INFINITY } = flags;
-      const pageSize = Math.min(limit, LIMITS.pageSize);
-      const changes = connect(flags).getHandle(name).history({ pageSize });
-      return output.list("changes", inPages(changes, pageSize, limit), COLUMNS, "There is no change.");
+      const handle = connect(flags).getHandle(name);
+      const pages = inPages((pageSize) => handle.history({ pageSize }), flags.limit);
+      return output.list("changes", pages, COLUMNS, "There is no change.");
     });
 }

@@ -4,7 +4,7 @@ import { badUsage, ExitCode } from "../errors.ts";
 import { isSameFile } from "../files.ts";
 import { diffLines, hasWork, summaryOf } from "../plan/diff.ts";
 import { writePlan } from "../plan/plan-file.ts";
-import { addPlanning, type PlanningFlags, requestOf, sendFile } from "../plan/request.ts";
+import { addPlanning, type PlanningFlags, planRequestOf, sendFile } from "../plan/request.ts";
 import { output } from "../terminal/output.ts";
 import { escaped } from "../terminal/text.ts";
 import { parseText } from "../values.ts";
@@ -25,7 +25,7 @@ async function plan(flags: PlanningFlags & { out?: string; detailedExitcode?: tr
   if (out !== undefined && file !== undefined && isSameFile(file, out)) {
     throw badUsage(`--out would overwrite the manifest ${quote(file)}. Give another path.`);
   }
-  const request = await requestOf(flags, "Give a manifest with -f FILE, or --set-version DEPLOYMENT=BUILD.");
+  const request = await planRequestOf(flags, "Give a manifest with -f FILE, or --set-version DEPLOYMENT=BUILD.");
   const answer = await sendFile(file, flags, (client) => client.plan(request));
   const { namespace } = answer;
   if (out !== undefined) await writePlan(out, { namespace, plan: answer.plan });

@@ -24,7 +24,7 @@ export function rampCommand(program: Command): void {
     .option("--unversioned", "the unversioned workers, in place of a build")
     .option("--salt <text>", "hashed before each id, so that other ids ramp (default: kept while the build is)")
     .action((name: string, first: string | undefined, second: string | undefined, flags: RampFlags) => {
-      const ramp = requestOf(first, second, flags);
+      const ramp = rampRequestOf(first, second, flags);
       return changeRouting(name, flags, {
         after: (before) => ({ current: before.current, ramp: resolveRamp(before, ramp) }),
         send(handle, options) {
@@ -38,7 +38,7 @@ export function rampCommand(program: Command): void {
     });
 }
 
-function requestOf(first: string | undefined, second: string | undefined, flags: RampFlags): RampRequest | null {
+function rampRequestOf(first: string | undefined, second: string | undefined, flags: RampFlags): RampRequest | null {
   const { off, unversioned, salt } = flags;
   if (off) {
     if (first === undefined) return null;

@@ -2,15 +2,14 @@ import type { Command } from "commander";
 import { quote } from "../../core/words.ts";
 import { addChange, addCommand, type CommonFlags, connect } from "../command.ts";
 import { badUsage } from "../errors.ts";
-import { follow, type WaitFlags, withWaitFlags } from "../rollout/follow.ts";
+import { followRollout, type WaitFlags, withWaitFlags } from "../rollout/follow.ts";
 import { START_EXAMPLE, startCommand } from "../rollout/start.ts";
 import { nameRollout, STATE_WORDS, tellGuard, tellRollout, tellSteps } from "../rollout/words.ts";
 import { conflictTokenOption, type RoutingFlags } from "../routing-change.ts";
-import { output } from "../terminal/output.ts";
+import { doneOrWould, output } from "../terminal/output.ts";
 import { fields } from "../terminal/table.ts";
 import { escaped } from "../terminal/text.ts";
 import { parseDeployment } from "../values.ts";
-import { doneOrWould } from "../words.ts";
 
 const ACTIONS = [
   { action: "pause", done: "Paused", help: "stop the rollout's clock", effect: "Its ramp and its guard stay." },
@@ -46,7 +45,7 @@ async function status(name: string, flags: CommonFlags & WaitFlags): Promise<voi
     if (flags.wait) throw badUsage(none);
     return output.say({ rollout }, none);
   }
-  if (flags.wait) return follow(handle, name, rollout, flags.timeout);
+  if (flags.wait) return followRollout(handle, name, rollout, flags.timeout);
   const message = tellRollout(rollout);
   const facts = fields({
     Steps: tellSteps(rollout.steps),

@@ -4,10 +4,9 @@ import { LIMITS } from "../../core/limits.ts";
 import { addCommand, type CommonFlags, connect, queueTypeOption } from "../command.ts";
 import { badUsage } from "../errors.ts";
 import { readIds } from "../id-file.ts";
-import { output } from "../terminal/output.ts";
+import { output, UNVERSIONED } from "../terminal/output.ts";
 import type { Column } from "../terminal/table.ts";
 import { each, parseId, parseQueue, parseText } from "../values.ts";
-import { UNVERSIONED } from "../words.ts";
 
 type Routed = { taskId: string } & RouteBatchAnswer["targets"][number];
 
@@ -18,7 +17,7 @@ const COLUMNS: Column<Routed>[] = [
   { title: "LANE", cell: (route) => route.lane },
 ];
 
-/** JSON spends six bytes on a UTF-16 unit at most, and the rest is room for the other fields. */
+/** Keeps a batch within the body limit: a UTF-16 unit takes at most 6 bytes in JSON, and 8 leaves room to spare. */
 const UNITS_PER_BATCH = LIMITS.bodyBytes / 8;
 
 export function routeCommand(program: Command): void {
@@ -38,11 +37,11 @@ export function routeCommand(program: Command): void {
 }
 
 async function* givenIds(ids: string[], file: string | undefined): AsyncGenerator<string[]> {
-  yield* withinLimits(ids);
-  if (file !== undefined) for await (const some of readIds(file)) yield* withinLimits(some);
+  yield* inBatches(ids);
+  if (file !== undefined) for await (const some of readIds(file)) yield* inBatches(some);
 }
 
-function* withinLimits(ids: string[]): Generator<string[]> {
+function* inBatches(ids: string[]): Generator<string[]> {
   let batch: string[] = [];
   let units = 0;
   for (const id of ids) {

@@ -5,13 +5,13 @@ import { addCommand, type CommonFlags, connect, unlessMissing } from "../command
 import { parseDuration } from "../duration.ts";
 import { output } from "../terminal/output.ts";
 import { each, parseBuild, parseCount, parseDeployment, parseQueue } from "../values.ts";
-import { type Look, waitFor } from "../waiting.ts";
+import { type CheckResult, waitFor } from "../waiting.ts";
 
-interface WaitFlags extends CommonFlags {
+interface TimeoutFlags extends CommonFlags {
   timeout: number;
 }
 
-interface ReadyFlags extends WaitFlags {
+interface ReadyFlags extends TimeoutFlags {
   pollers: number;
   queue?: string[];
 }
@@ -33,7 +33,7 @@ export function waitCommand(program: Command): void {
   add("drained", "wait until a build's workers are safe to stop").action(drained);
 }
 
-function readiness(version: VersionAnswer | undefined, flags: ReadyFlags): Look<number> {
+function readiness(version: VersionAnswer | undefined, flags: ReadyFlags): CheckResult<number> {
   if (!version) return { pending: "no worker of it has polled yet" };
   const { length } = version.pollers;
   if (length < flags.pollers) return { pending: `it has ${plural(length, "live poller")}, and needs ${flags.pollers}` };
@@ -53,7 +53,7 @@ async function ready(deploymentName: string, buildId: string, flags: ReadyFlags)
   await output.say({ deploymentName, buildId, ready: true, pollers }, message);
 }
 
-async function drained(deploymentName: string, buildId: string, flags: WaitFlags): Promise<void> {
+async function drained(deploymentName: string, buildId: string, flags: TimeoutFlags): Promise<void> {
   const handle = connect(flags).getHandle(deploymentName);
   const which = `${quote(buildId)} of ${quote(deploymentName)}`;
   let existed = false;

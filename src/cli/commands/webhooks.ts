@@ -12,9 +12,8 @@ import {
   type WriteFlags,
 } from "../command.ts";
 import { CliError, ExitCode } from "../errors.ts";
-import { output } from "../terminal/output.ts";
+import { doneOrWould, output } from "../terminal/output.ts";
 import { each, oneOf, parseId, parseText } from "../values.ts";
-import { doneOrWould } from "../words.ts";
 
 export function webhooksCommand(program: Command): void {
   const examples = ["webhooks create https://example.com/hook --event version.stranded"];

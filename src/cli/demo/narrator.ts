@@ -31,8 +31,8 @@ function rolloutEvent({ buildId, state, step, steps, evidence }: WireRollout): D
 function eventsBetween(before: StatusAnswer | undefined, now: StatusAnswer): DemoEvent[] {
   const events: DemoEvent[] = [];
   const { rollout, current, ramp } = now;
-  const place = (of?: WireRollout | null): string => `${of?.id} ${of?.state} ${of?.step}`;
-  if (rollout && place(rollout) !== place(before?.rollout)) events.push(rolloutEvent(rollout));
+  const progressKey = (of?: WireRollout | null): string => `${of?.id} ${of?.state} ${of?.step}`;
+  if (rollout && progressKey(rollout) !== progressKey(before?.rollout)) events.push(rolloutEvent(rollout));
   if (now.revisionNumber !== before?.revisionNumber) {
     events.push({ event: "routing", current, ramp, message: `Now ${tellSplit(now)}.` });
   }

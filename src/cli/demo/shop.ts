@@ -49,7 +49,7 @@ export class Shop {
   }
 
   /** Starts a stream of single tasks, and one of orders that stay on the build that they began on. */
-  async open(): Promise<void> {
+  async startProducers(): Promise<void> {
     this.#signal.throwIfAborted();
     const router = await this.#client.router(QUEUE).ready();
     let [tasks, orders] = [0, 0];

@@ -5,7 +5,7 @@ import { quote } from "../../core/words.ts";
 import type { Narrator } from "./narrator.ts";
 import type { Shop } from "./shop.ts";
 
-export interface Stage {
+export interface DemoContext {
   handle: DeploymentHandle;
   shop: Shop;
   narrator: Narrator;
@@ -13,24 +13,24 @@ export interface Stage {
   signal: AbortSignal;
 }
 
-const LOOK_MS = 250;
-const INTERVAL_MS = 5000;
+const POLL_MS = 250;
+const PAUSE_MS = 5000;
 const PERCENTAGES = [5, 25, 50];
 
-/** Narrates what the server says, until it is what was waited for. */
+/** Polls the deployment's status and narrates its changes, until `until` holds. */
 export async function watch(
-  { handle, narrator, signal }: Stage,
+  { handle, narrator, signal }: DemoContext,
   until: (status: StatusAnswer) => boolean,
 ): Promise<void> {
   for (;;) {
     const status = await handle.status({ signal });
     await narrator.observe(status);
     if (until(status)) return;
-    await sleep(LOOK_MS, undefined, { signal });
+    await sleep(POLL_MS, undefined, { signal });
   }
 }
 
-async function startWorker({ shop, narrator }: Stage, buildId: string, failsEvery: number): Promise<void> {
+async function startWorker({ shop, narrator }: DemoContext, buildId: string, failsEvery: number): Promise<void> {
   await shop.startWorker(buildId, failsEvery);
   const message = `Started a simulated worker of build ${quote(buildId)}, which fails 1 task in ${failsEvery}.`;
   await narrator.tell({ event: "worker", buildId, message });
@@ -39,24 +39,24 @@ async function startWorker({ shop, narrator }: Stage, buildId: string, failsEver
 const isSettled = ({ rollout, versions }: StatusAnswer): boolean =>
   rollout?.endTime !== undefined && !versions.some((version) => hasStatus(version, "DRAINING"));
 
-async function rollOut(stage: Stage, buildId: string, failsEvery: number, holdSeconds: number): Promise<void> {
-  const { handle, speed, signal } = stage;
-  const intervalEndsAt = Date.now() + INTERVAL_MS / speed;
-  await watch(stage, () => Date.now() >= intervalEndsAt);
-  await startWorker(stage, buildId, failsEvery);
+async function rollOut(demo: DemoContext, buildId: string, failsEvery: number, holdSeconds: number): Promise<void> {
+  const { handle, speed, signal } = demo;
+  const pauseEndsAt = Date.now() + PAUSE_MS / speed;
+  await watch(demo, () => Date.now() >= pauseEndsAt);
+  await startWorker(demo, buildId, failsEvery);
   await handle.rollout.start(buildId, {
     steps: PERCENTAGES.map((percentage) => ({ percentage, holdSeconds })),
     signal,
   });
-  await watch(stage, isSettled);
+  await watch(demo, isSettled);
 }
 
 /** A good rollout and then a bad one. How each ends is up to the server. */
-export async function play(stage: Stage): Promise<void> {
-  await startWorker(stage, "v1", 100);
-  await stage.handle.setCurrentVersion("v1", { signal: stage.signal });
-  await stage.shop.open();
-  await rollOut(stage, "v2", 100, 9 / stage.speed);
-  // These holds do not shrink with the speed, since reports come no faster.
-  await rollOut(stage, "v3", 5, 30);
+export async function play(demo: DemoContext): Promise<void> {
+  await startWorker(demo, "v1", 100);
+  await demo.handle.setCurrentVersion("v1", { signal: demo.signal });
+  await demo.shop.startProducers();
+  await rollOut(demo, "v2", 100, 9 / demo.speed);
+  // These steps' holds do not shrink with `speed`: the guard needs workers' reports, which come no faster.
+  await rollOut(demo, "v3", 5, 30);
 }

@@ -48,7 +48,7 @@ function changeBody(change: PlannedChange): string[] {
   ];
 }
 
-function outlook({ pending, wouldBeStored }: DeferredEntry): string {
+function tellNextStep({ pending, wouldBeStored }: DeferredEntry): string {
   if (pending) return "The server holds this change, and will carry it out by itself.";
   return wouldBeStored
     ? "Apply stores this change, and the server then carries it out by itself."
@@ -61,7 +61,7 @@ function deferredBlock(entry: DeferredEntry): string[] {
   return [
     line(`? ${nameOf(deployment)}: deferred (${reason})`, "bold"),
     ...proposedFields(proposed).map((field) => line(`  ? ${field}`, "yellow")),
-    line(`    ${message} ${outlook(entry)}`),
+    line(`    ${message} ${tellNextStep(entry)}`),
     ...(preview.length > 0 ? ["    As far as it can be planned:", ...preview] : []),
   ];
 }
@@ -82,7 +82,7 @@ export function diffLines({ changes, deferred, held }: ApplyAnswer): string[] {
   return blocks.flatMap((block) => [...block, ""]);
 }
 
-/** `changed` follows the first count, as in "to change". */
+/** Such as "2 to change, 0 deferred, 1 held", where `changed` is "to change". */
 export function summaryOf({ changes, deferred, held }: ApplyAnswer, changed: string): string {
   if (changes.length + deferred.length + held.length === 0) return "already so, with nothing to change";
   return `${changes.length} ${changed}, ${deferred.length} deferred, ${held.length} held`;

@@ -1,13 +1,13 @@
 import * as z from "zod/mini";
 import { badUsage } from "../errors.ts";
-import { nameFile, readText, writeWhole } from "../files.ts";
+import { nameFile, readText, writeAtomically } from "../files.ts";
 
-/** Loose, so that the output of `plan --json` is a plan file too. */
+/** Other fields are ignored, so that the output of `plan --json` is a plan file too. */
 const PlanFile = z.object({ namespace: z.string(), plan: z.string() });
 type PlanFile = z.infer<typeof PlanFile>;
 
 export const writePlan = (path: string, saved: PlanFile): Promise<void> =>
-  writeWhole(path, 0o666, (append) => append(`${JSON.stringify(saved)}\n`));
+  writeAtomically(path, 0o666, (append) => append(`${JSON.stringify(saved)}\n`));
 
 export async function readPlan(path: string): Promise<PlanFile> {
   const text = await readText(path, 'a file that "rampline plan --out" wrote');

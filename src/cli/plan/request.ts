@@ -4,7 +4,7 @@ import { badUsage } from "../errors.ts";
 import { nameFile, readText } from "../files.ts";
 import { each, parseBuild, parseDeployment, parseText, refuse } from "../values.ts";
 
-/** A manifest may name a thousand deployments, and each is asked in turn. */
+/** Long, since a manifest may name a thousand deployments and the server consults each. */
 export const PLAN_TIMEOUT_MS = 120_000;
 
 type Pair = [name: string, value: string];
@@ -18,7 +18,7 @@ export interface PlanningFlags extends WriteFlags {
   allowNoPollers?: true;
 }
 
-/** A name that the environment lacks stays unset, so that what needs it can be deferred. */
+/** A bare NAME is read from the environment. If it is unset there it is left out, so its changes can be deferred. */
 function parseVariable(text: string): Pair[] {
   const [, name, given] = /^([A-Za-z_]\w*)(?:=(.*))?$/s.exec(text) ?? [];
   if (name === undefined) refuse('Give NAME=VALUE or NAME. A name has letters, digits and "_".');
@@ -42,7 +42,7 @@ export const addPlanning: typeof addCommand = (...definition) =>
     .option("--release-hold", "go to a build even though it was rolled back")
     .option("--allow-no-pollers", "go to a build with no live poller at once");
 
-export async function requestOf(flags: PlanningFlags, whenEmpty: string): Promise<PlanOptions> {
+export async function planRequestOf(flags: PlanningFlags, whenEmpty: string): Promise<PlanOptions> {
   const { file, setVersion, allowDeferred, releaseHold, allowNoPollers, note } = flags;
   if (file === undefined && setVersion === undefined) throw badUsage(whenEmpty);
   return {
@@ -63,7 +63,7 @@ function manifestNamespaceIn(error: unknown): string | undefined {
   return typeof named === "string" ? named : undefined;
 }
 
-/** Sends what `file` holds, to the manifest's own namespace if the user chose none. An error in it names the file. */
+/** Calls `send`, and again in the manifest's own namespace if the user chose none. An input error names `file`. */
 export async function sendFile<Answer>(
   file: string | undefined,
   flags: WriteFlags,

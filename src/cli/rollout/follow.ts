@@ -6,7 +6,7 @@ import { unlessMissing } from "../command.ts";
 import { parseDuration } from "../duration.ts";
 import { CliError, ExitCode } from "../errors.ts";
 import { output } from "../terminal/output.ts";
-import { type Look, waitFor } from "../waiting.ts";
+import { type CheckResult, waitFor } from "../waiting.ts";
 import { nameRollout, STATE_WORDS, tellNeeds, tellStep } from "./words.ts";
 
 export interface WaitFlags {
@@ -23,7 +23,7 @@ export const withWaitFlags = (command: Command): Command =>
         .implies({ wait: true }),
     );
 
-/** Steps also wait for outcomes, so their own times are not enough. */
+/** Added to the default time-out, since a step may outlast its hold while it waits for enough outcomes. */
 const SPARE_MS = 3_600_000;
 
 const secondsOf = (steps: readonly RolloutStep[]): number => steps.reduce((sum, step) => sum + step.holdSeconds, 0);
@@ -31,7 +31,7 @@ const secondsOf = (steps: readonly RolloutStep[]): number => steps.reduce((sum, 
 const secondsLeft = ({ steps, step, stepSecondsLeft }: WireRollout): number =>
   stepSecondsLeft + secondsOf(steps.slice(step + 1));
 
-function progress(rollout: WireRollout): Look<never> {
+function progress(rollout: WireRollout): CheckResult<never> {
   const { steps, step, state, stepSecondsLeft, evidence } = rollout;
   const hold = steps[step]?.holdSeconds ?? 0;
   const { failed, succeeded } = evidence.canary;
@@ -43,38 +43,38 @@ function progress(rollout: WireRollout): Look<never> {
 }
 
 /** The server describes only its latest rollout. How an earlier one ended is in history. */
-async function endingOf(handle: DeploymentHandle, own: WireRollout, call: CallOptions): Promise<WireRollout | null> {
-  for await (const { number, time, rollout, evidence = own.evidence } of handle.history(call)) {
-    if (number < own.id) break;
-    if (rollout?.id !== own.id || isActive(rollout)) continue;
+async function findEnding(handle: DeploymentHandle, seen: WireRollout, call: CallOptions): Promise<WireRollout | null> {
+  for await (const { number, time, rollout, evidence = seen.evidence } of handle.history(call)) {
+    if (number < seen.id) break;
+    if (rollout?.id !== seen.id || isActive(rollout)) continue;
     const idle = { stepSecondsLeft: 0, stepTasks: 0, waitingFor: undefined };
-    return { ...own, ...idle, state: rollout.state, endTime: time, evidence };
+    return { ...seen, ...idle, state: rollout.state, endTime: time, evidence };
   }
   return null;
 }
 
-/** Waits for this rollout, and never for one that took its place. Any end but promotion is exit 6. */
-export async function follow(
+/** Waits for the rollout `first` to end, even if a later one replaces it. Any end but promotion exits with 6. */
+export async function followRollout(
   handle: DeploymentHandle,
   name: string,
   first: WireRollout,
   timeoutMs = Math.ceil(secondsLeft(first)) * 1000 + SPARE_MS,
 ): Promise<void> {
   const which = nameRollout(name, first.buildId);
-  let own = first;
+  let followed = first;
 
   async function read(call: CallOptions): Promise<WireRollout | null> {
     const latest = await handle.rollout.describe(call);
-    return latest?.id === own.id ? latest : endingOf(handle, own, call);
+    return latest?.id === followed.id ? latest : findEnding(handle, followed, call);
   }
 
-  let looks = 0;
+  let checks = 0;
   const rollout = await waitFor<WireRollout>(`the ${which}`, timeoutMs, async (call) => {
-    // The server has just answered, so even an outage that begins now is waited out.
-    const found = looks++ === 0 ? first : await unlessMissing(read(call));
+    // The first check reuses `first`, since `waitFor` would give up on an outage during that check.
+    const found = checks++ === 0 ? first : await unlessMissing(read(call));
     if (!found) throw new CliError(ExitCode.rolledBack, `The ${which} is gone: its deployment was deleted.`);
-    own = found;
-    return isActive(own) ? progress(own) : { done: own };
+    followed = found;
+    return isActive(followed) ? progress(followed) : { done: followed };
   });
   const message = `The ${which} ${STATE_WORDS[rollout.state]}. ${rollout.evidence.message}`;
   if (rollout.state !== "COMPLETED") throw new CliError(ExitCode.rolledBack, message, { rollout });

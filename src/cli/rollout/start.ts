@@ -7,10 +7,9 @@ import { quote } from "../../core/words.ts";
 import { connect, unlessMissing } from "../command.ts";
 import { parseDuration } from "../duration.ts";
 import { addRoutingChange, type RoutingFlags, routingOptions, splitOf } from "../routing-change.ts";
-import { output } from "../terminal/output.ts";
+import { doneOrWould, output } from "../terminal/output.ts";
 import { numberMatching, parseBuild, parseDeployment, refuse } from "../values.ts";
-import { doneOrWould } from "../words.ts";
-import { follow, type WaitFlags, withWaitFlags } from "./follow.ts";
+import { followRollout, type WaitFlags, withWaitFlags } from "./follow.ts";
 import { nameRollout, tellGuard, tellSteps } from "./words.ts";
 
 interface StartFlags extends RoutingFlags, WaitFlags {
@@ -64,7 +63,7 @@ export function startCommand(group: Command): void {
   withWaitFlags(command).action(start);
 }
 
-/** `undefined` if the build is current. That is asked after a refusal, since it may become so at any moment. */
+/** `undefined` if the build is current already. That is checked after a refusal, since a check before could race. */
 async function send(handle: DeploymentHandle, build: string, flags: StartFlags): Promise<RolloutAnswer | undefined> {
   const { steps, salt, falseAlarmRate, minTasks, stuckAfter: stuckSeconds } = flags;
   const guard = flags.guard && { falseAlarmRate, minTasks, stuckSeconds };
@@ -94,5 +93,5 @@ async function start(name: string, build: string, flags: StartFlags): Promise<vo
     : `The ${which} is under way already: ${plan}`;
   if (!flags.wait || dryRun) return output.say({ ...answer, dryRun }, message);
   output.progress(message);
-  return follow(handle, name, rollout, flags.timeout);
+  return followRollout(handle, name, rollout, flags.timeout);
 }

@@ -9,7 +9,7 @@ export async function listen(server: Server, host: string, port: number): Promis
   return address;
 }
 
-/** Tries the address before workerd does, whose own errors are stack dumps. Returns the host as an IP address. */
+/** Listens once as a test, since workerd reports a bad address with a stack dump. Returns the host as an IP address. */
 export async function checkAddress(host: string, port: number): Promise<string> {
   const probe = createServer((socket) => socket.destroy());
   try {

@@ -1,6 +1,6 @@
-// Node has no file locks, and process ids are reused. So a claim is a file named after a loopback port on which
-// its owner answers: it lapses the moment the owner dies. Each server files its claim before it looks at the
-// others, so two can never both find themselves alone.
+// Node has no file locks, and process ids are reused. So a server claims the folder with a file that names a loopback
+// port on which it answers: once the server dies, nothing answers and the claim is void. Each server writes its claim
+// before it checks the others, so of two that start together at least one sees the other.
 import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
@@ -10,32 +10,32 @@ import { CliError, codeOf, ExitCode } from "../errors.ts";
 import { listen } from "./address.ts";
 
 const LOOPBACK = "127.0.0.1";
-/** Long enough for a server that is stopping to finish. */
-const PATIENCE_MS = 1500;
+/** How long to wait for the folder: enough for a server that is stopping to finish. */
+const WAIT_MS = 1500;
 
 /** Holds the folder against other servers on this machine, until the returned function is called. */
 export async function lockFolder(folder: string): Promise<() => void> {
-  // A copy of the folder carries its claims along, but has another identity.
+  // The port answers with the folder's inode, so claim files in a copy of the folder do not lock the copy.
   const { dev, ino } = statSync(folder, { bigint: true });
   const identity = `rampline ${dev}:${ino}`;
-  const beacon = createServer((socket) => socket.on("error", () => socket.destroy()).end(identity)).unref();
-  const { port } = await listen(beacon, LOOPBACK, 0);
+  const responder = createServer((socket) => socket.on("error", () => socket.destroy()).end(identity)).unref();
+  const { port } = await listen(responder, LOOPBACK, 0);
   const withdraw = () => rmSync(claimFile(folder, port), { force: true });
 
-  const deadline = Date.now() + PATIENCE_MS;
+  const deadline = Date.now() + WAIT_MS;
   do {
     writeFileSync(claimFile(folder, port), "");
-    if (!(await hasRival(folder, port, identity))) {
+    if (!(await hasOtherLiveClaim(folder, port, identity))) {
       return () => {
         withdraw();
-        beacon.close();
+        responder.close();
       };
     }
     withdraw();
     await sleep(20 + Math.random() * 100);
   } while (Date.now() < deadline);
 
-  beacon.close();
+  responder.close();
   throw new CliError(
     ExitCode.conflict,
     `The data folder ${folder} is in use by another Rampline server. Stop it, or choose another folder with --data.`,
@@ -46,7 +46,7 @@ function claimFile(folder: string, port: number): string {
   return join(folder, `rampline-${port}.lock`);
 }
 
-async function hasRival(folder: string, ownPort: number, identity: string): Promise<boolean> {
+async function hasOtherLiveClaim(folder: string, ownPort: number, identity: string): Promise<boolean> {
   for (const name of readdirSync(folder)) {
     const port = Number(/^rampline-(\d+)\.lock$/.exec(name)?.[1]);
     if (!port || port === ownPort) continue;
@@ -58,11 +58,11 @@ async function hasRival(folder: string, ownPort: number, identity: string): Prom
 
 async function isLive(port: number, identity: string): Promise<boolean> {
   try {
-    // Ending at once makes any other program that now has the port hang up.
-    const socket = connect({ host: LOOPBACK, port, signal: AbortSignal.timeout(PATIENCE_MS) }).end();
+    // Our side is closed at once, so that an unrelated program which now has the port hangs up too.
+    const socket = connect({ host: LOOPBACK, port, signal: AbortSignal.timeout(WAIT_MS) }).end();
     return (await text(socket)) === identity;
   } catch (error) {
-    // A suspended server accepts the connection and says nothing.
+    // A time-out counts as live: a suspended server accepts the connection but does not answer.
     return codeOf(error) === "ABORT_ERR";
   }
 }

@@ -14,8 +14,8 @@ export interface Database {
   batch(statements: Statement[]): Promise<unknown>;
 }
 
-// Wrangler's own table, so that both agree on what has been applied.
-const CREATE_LEDGER = `CREATE TABLE IF NOT EXISTS d1_migrations (
+// The table that wrangler uses too, so that both agree on which migrations have been applied.
+const CREATE_MIGRATIONS_TABLE = `CREATE TABLE IF NOT EXISTS d1_migrations (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   name TEXT UNIQUE,
   applied_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP NOT NULL
@@ -23,7 +23,7 @@ const CREATE_LEDGER = `CREATE TABLE IF NOT EXISTS d1_migrations (
 
 /** Applies the folder's new migrations in order. Each commits together with its record, or not at all. */
 export async function migrate(database: Database, folder: string): Promise<void> {
-  await database.prepare(CREATE_LEDGER).run();
+  await database.prepare(CREATE_MIGRATIONS_TABLE).run();
   const { results } = await database.prepare("SELECT name FROM d1_migrations").all();
   const applied = results.map(({ name }) => String(name));
   const known = readdirSync(folder)

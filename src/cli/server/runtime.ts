@@ -6,12 +6,13 @@ import { packagePath, readPackageFile } from "../package-files.ts";
 import type { WorkerConfig } from "../worker-config.ts";
 import { addressError } from "./address.ts";
 import { migrate } from "./migrate.ts";
-import { guardWorkerd } from "./workerd-guard.ts";
+import { superviseWorkerd } from "./workerd-watchdog.ts";
 
-interface RuntimeOptions {
+export interface RuntimeOptions {
   config: WorkerConfig;
   /** An IP address. */
   host: string;
+  /** 0 picks a free port. */
   port: number;
   dataDir: string;
   token: string;
@@ -31,7 +32,7 @@ export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
   const storageOnly = { ...storageOptions(options), modules: true, script: "export default {};" };
   const miniflare = withoutSignalHandlers(() => new Miniflare(storageOnly));
   try {
-    const [url, workerd] = await guardWorkerd(async () => {
+    const [url, workerd] = await superviseWorkerd(async () => {
       await migrate(await miniflare.getD1Database(database.binding), packagePath(database.migrations_dir));
       await miniflare.setOptions(workerOptions(options));
       return await miniflare.unsafeGetDirectURL();
@@ -82,7 +83,7 @@ function workerOptions(options: RuntimeOptions): MiniflareOptions {
   };
 }
 
-/** Miniflare's handlers exit on the spot, before the data folder is released. */
+/** Removes the signal handlers that Miniflare installs, which would exit before the data folder is unlocked. */
 function withoutSignalHandlers(create: () => Miniflare): Miniflare {
   const signals: NodeJS.Signals[] = ["SIGINT", "SIGTERM"];
   const ours = new Set(signals.flatMap((signal) => process.listeners(signal)));

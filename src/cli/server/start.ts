@@ -2,20 +2,14 @@ import { accessSync, constants, existsSync, mkdirSync, readFileSync } from "node
 import { join, resolve } from "node:path";
 import { checkToken, makeToken } from "../admin-token.ts";
 import { badUsage, codeOf } from "../errors.ts";
-import { writeWhole } from "../files.ts";
+import { writeAtomically } from "../files.ts";
 import { readWorkerConfig } from "../worker-config.ts";
 import { checkAddress } from "./address.ts";
 import { lockFolder } from "./folder-lock.ts";
-import { type Runtime, startRuntime } from "./runtime.ts";
+import { type Runtime, type RuntimeOptions, startRuntime } from "./runtime.ts";
 
-export interface ServerOptions {
-  /** 0 picks a free port. */
-  port: number;
-  host: string;
-  dataDir: string;
-  /** The admin token. Without one, a token is made and kept in the data folder. */
-  token?: string | undefined;
-}
+/** `host` may be a name too. With no admin `token`, one is made and kept in the data folder. */
+export type ServerOptions = Pick<RuntimeOptions, "host" | "port" | "dataDir"> & { token?: string };
 
 export type RunningServer = Runtime & { token: string; dataDir: string };
 
@@ -26,7 +20,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const unlock = await lockFolder(dataDir);
   try {
     const host = await checkAddress(options.host, options.port);
-    const token = options.token ?? (await keptToken(dataDir));
+    const token = options.token ?? (await storedToken(dataDir));
     const { url, crashed, stop } = await startRuntime({ config, host, port: options.port, dataDir, token });
     return { url, token, dataDir, crashed, stop: () => stop().finally(unlock) };
   } catch (error) {
@@ -50,8 +44,8 @@ function prepareDataFolder(path: string): string {
 }
 
 /** The folder's admin token, made on first use. The caller holds the folder's lock. */
-async function keptToken(folder: string): Promise<string> {
+async function storedToken(folder: string): Promise<string> {
   const file = join(folder, "token");
-  if (!existsSync(file)) await writeWhole(file, 0o600, (append) => append(`${makeToken()}\n`));
+  if (!existsSync(file)) await writeAtomically(file, 0o600, (append) => append(`${makeToken()}\n`));
   return checkToken(readFileSync(file, "utf8"), file);
 }

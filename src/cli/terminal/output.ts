@@ -1,9 +1,10 @@
+import { LIMITS } from "../../core/limits.ts";
 import { CliError, codeOf, ExitCode } from "../errors.ts";
 import type { Failure } from "../failure.ts";
 import { type Column, Table } from "./table.ts";
 import { escaped, jsonOf, paint } from "./text.ts";
 
-/** Resolves once the text is handed over, with false if the reader has gone, as `head` does. */
+/** Resolves once the text is written, with false if the reader has closed the pipe, as `head` does. */
 function write(text: string): Promise<boolean> {
   return new Promise((resolve, reject) => {
     process.stdout.write(text, (error) => {
@@ -17,7 +18,7 @@ function write(text: string): Promise<boolean> {
 const joined = (lines: readonly string[]): string => lines.map((line) => `${line}\n`).join("");
 
 /** Results go to standard output, as text or as one JSON value. All else goes to standard error. */
-export class Output {
+class Output {
   json = false;
   #listIsOpen = false;
 
@@ -26,7 +27,7 @@ export class Output {
     await write(joined(this.json ? [jsonOf(value)] : lines));
   }
 
-  /** A result that one sentence tells. JSON carries it as `message`. */
+  /** Prints a result as one sentence. With `--json`, the sentence is the value's `message`. */
   say(value: object, message: string): Promise<void> {
     return this.result({ ...value, message }, [escaped(message)]);
   }
@@ -66,3 +67,21 @@ export class Output {
 }
 
 export const output = new Output();
+
+export const UNVERSIONED = "(unversioned)";
+
+/** "Deleted ..." or, in a dry run, "Dry run: would delete ...", from the two forms of a verb. */
+export const doneOrWould = (dryRun: boolean | undefined, past: string, infinitive: string, rest: string): string =>
+  dryRun ? `Dry run: would ${infinitive} ${rest}` : `${past} ${rest}`;
+
+/** The first `limit` items of a listing, in batches for `output.list`. */
+export async function* inPages<Item>(list: (pageSize: number) => AsyncIterable<Item>, limit = Infinity) {
+  const pageSize = Math.min(limit, LIMITS.pageSize);
+  const page: Item[] = [];
+  let left = limit;
+  for await (const item of list(pageSize)) {
+    if (page.push(item) === pageSize) yield page.splice(0);
+    if (--left === 0) break;
+  }
+  yield page;
+}

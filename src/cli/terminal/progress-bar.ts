@@ -18,7 +18,7 @@ function cut(text: string, columns: number): string {
   return kept;
 }
 
-/** One line that is drawn over. It never fills the terminal's width, since a line that wraps cannot be erased. */
+/** Redraws the bar's line. It stays short of the terminal's width, since a line that wraps cannot be erased. */
 export function drawBar(screen: Screen, fraction: number, text: string): void {
   const filled = Math.floor(CELLS * Math.min(1, Math.max(0, fraction)));
   const line = `[${"#".repeat(filled).padEnd(CELLS, "-")}] ${escaped(text)}`;

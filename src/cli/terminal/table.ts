@@ -9,12 +9,12 @@ export interface Column<Row> {
   colour?(row: Row): Colour | undefined;
 }
 
-/** A longer cell pushes its own row out of line, and leaves the others readable. */
+/** A wider cell does not widen its column. It pushes only its own row out of line. */
 const WIDEST_COLUMN = 64;
 
 const widthOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
 
-/** Aligned columns. Rows may come in batches, and the first batch brings the titles. */
+/** Aligned columns. `lines` may be called for each batch of rows, and only the first call adds the titles. */
 export class Table<Row> {
   readonly #columns: (Column<Row> & { width: number })[];
   #titled = false;
@@ -53,7 +53,7 @@ export class Table<Row> {
 
 export const table = <Row>(columns: Column<Row>[], rows: readonly Row[]): string[] => new Table(columns).lines(rows);
 
-/** One thing's fields, a line each. Those with no value are left out. */
+/** Aligned lines of a label and its value. Labels with no value are left out. */
 export function fields(values: Record<string, string | number | null | undefined>): string[] {
   const known = Object.entries(values).filter(([, value]) => value !== undefined && value !== null);
   const width = Math.max(...known.map(([label]) => label.length));

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import type { Rampline } from "../../client/index.ts";
 import { tellError } from "../format.ts";
-import { connect, keepToken, linkTo, readPlace, type Session } from "../session.ts";
+import { connect, keepToken, linkTo, readPageState, type Session } from "../session.ts";
 import { Namespace } from "./namespace.tsx";
 import { SignIn } from "./sign-in.tsx";
 
@@ -16,11 +16,11 @@ function tryToConnect(session: Session | null): { client?: Rampline; problem?: s
 }
 
 export function App(): VNode {
-  const [{ session, namespace, deployment }, setPlace] = useState(readPlace);
+  const [{ session, namespace, deployment }, setPageState] = useState(readPageState);
   const [whySignedOut, setWhySignedOut] = useState<string>();
   const { client, problem } = useMemo(() => tryToConnect(session), [session?.token, namespace]);
   useEffect(() => {
-    const follow = (): void => setPlace(readPlace());
+    const follow = (): void => setPageState(readPageState());
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);
   }, []);
@@ -28,14 +28,14 @@ export function App(): VNode {
   function signIn(next: Session): void {
     keepToken(next.token);
     history.replaceState(null, "", linkTo(next.namespace, next.namespace === namespace ? deployment : null));
-    setPlace(readPlace());
+    setPageState(readPageState());
   }
 
   function signOut(why?: string): void {
     keepToken(null);
     document.title = "Rampline";
     setWhySignedOut(why);
-    setPlace(readPlace());
+    setPageState(readPageState());
   }
 
   if (!client) return <SignIn namespace={namespace} problem={problem ?? whySignedOut} onSignIn={signIn} />;

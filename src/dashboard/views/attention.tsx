@@ -5,7 +5,7 @@ import { Evidence } from "./rollout.tsx";
 export function Attention({ findings }: { findings: Finding[] }): VNode {
   return (
     <section class="stack attention" aria-label="Needs attention">
-      {/* The notices hold ages, which a screen reader would read out at every poll. */}
+      {/* Only this is announced: the notices hold ages, so a screen reader would repeat them at every poll. */}
       <span class="unseen" role="status">
         {findings.some(({ tone }) => tone === "bad") && "This deployment needs attention."}
       </span>

@@ -8,9 +8,10 @@ import { hasReason, tellError } from "../format.ts";
 import { headline, movesRouting } from "../history-words.ts";
 import { SplitBar } from "./parts.tsx";
 
+/** A new dry run waits until typing has paused for this long. */
 const TYPING_MS = 200;
 
-// The client's own comes from `randomUUID`, which a page served over plain HTTP does not have.
+// The client's default id comes from `randomUUID`, which a page served over plain HTTP does not have.
 const newRequestId = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 interface Props {
@@ -21,7 +22,7 @@ interface Props {
 }
 
 interface DryRun {
-  /** What was typed when it was asked for. */
+  /** The percentage, as typed, that this dry run was made for. */
   typed: string;
   conflictToken?: string;
   changes?: WireChange[];
@@ -61,13 +62,13 @@ export function ChangeDialog({ action, handle, onDenied, onClose }: Props): VNod
   const [dryRun, setDryRun] = useState<DryRun>();
   const [failures, setFailures] = useState<string[]>([]);
   const [isSending, setSending] = useState(false);
-  const shown = dryRun?.typed === typed ? dryRun : undefined;
-  const isReady = Boolean(shown?.changes?.length) && !isSending;
+  const preview = dryRun?.typed === typed ? dryRun : undefined;
+  const isReady = Boolean(preview?.changes?.length) && !isSending;
 
   const send = (options: { dryRun?: true; conflictToken?: string; note?: string }) =>
     action.send(handle, { ...options, requestId: newRequestId() }, Number(typed));
 
-  async function rehearse(): Promise<DryRun> {
+  async function makeDryRun(): Promise<DryRun> {
     if (typed === "" || !(Number(typed) >= 0 && Number(typed) <= 100)) {
       return { typed, problem: "Give a percentage from 0 to 100." };
     }
@@ -86,7 +87,7 @@ export function ChangeDialog({ action, handle, onDenied, onClose }: Props): VNod
     if (!isReady) return;
     setSending(true);
     try {
-      await send({ conflictToken: shown?.conflictToken, note });
+      await send({ conflictToken: preview?.conflictToken, note });
       dialog.current?.close();
     } catch (error) {
       const failure = hasReason(error, "STALE_CONFLICT_TOKEN")
@@ -100,10 +101,10 @@ export function ChangeDialog({ action, handle, onDenied, onClose }: Props): VNod
 
   useLayoutEffect(() => dialog.current?.showModal(), []);
   useEffect(() => {
-    let isWanted = true;
-    const timer = setTimeout(() => rehearse().then((answer) => isWanted && setDryRun(answer)), dryRun ? TYPING_MS : 0);
+    let isLatest = true;
+    const timer = setTimeout(() => makeDryRun().then((run) => isLatest && setDryRun(run)), dryRun ? TYPING_MS : 0);
     return () => {
-      isWanted = false;
+      isLatest = false;
       clearTimeout(timer);
     };
   }, [typed, failures]);
@@ -130,7 +131,7 @@ export function ChangeDialog({ action, handle, onDenied, onClose }: Props): VNod
             {failures.at(-1)}
           </p>
         )}
-        <div aria-live="polite" aria-busy={!shown}>
+        <div aria-live="polite" aria-busy={!preview}>
           {!dryRun && <p class="muted">Making a dry run…</p>}
           {dryRun?.problem && <p class="notice bad">{dryRun.problem}</p>}
           {dryRun?.changes && <Preview changes={dryRun.changes} />}

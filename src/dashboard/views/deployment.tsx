@@ -29,21 +29,21 @@ interface Props {
 
 export function Deployment({ client, name, isReadOnly, onDenied }: Props): VNode {
   const palette = useMemo(() => new Palette(), []);
-  const [shown, setShown] = useState(HISTORY_PAGE);
+  const [historyRows, setHistoryRows] = useState(HISTORY_PAGE);
   const [action, setAction] = useState<Action>();
   const load = useCallback(
     async (signal: AbortSignal) => {
       const handle = client.getHandle(name);
       const [status, history, recent] = await Promise.all([
         handle.status({ signal }),
-        take(handle.history({ signal, pageSize: Math.min(shown + 1, LARGEST_PAGE) }), shown + 1),
-        // The chart says why it has no series. The rest of the screen can do without one.
+        take(handle.history({ signal, pageSize: Math.min(historyRows + 1, LARGEST_PAGE) }), historyRows + 1),
+        // If the series fails, only the chart shows the error. The rest of the screen still loads.
         handle.series({ signal, seconds: RECENT_SECONDS }).catch((error: unknown) => ({ points: [], error })),
       ]);
-      palette.learn(status.versions);
+      palette.assign(status.versions);
       return { handle, status, history, recent };
     },
-    [client, name, shown],
+    [client, name, historyRows],
   );
   const { value, error, receivedAt = 0, refresh } = usePolling(load);
   const findings = value ? findingsOf(value.status, value.history) : [];
@@ -87,9 +87,9 @@ export function Deployment({ client, name, isReadOnly, onDenied }: Props): VNode
         <div class="stack">
           <Explain client={client} status={status} />
           <History
-            changes={history.slice(0, shown)}
+            changes={history.slice(0, historyRows)}
             now={status.time}
-            onMore={history.length > shown ? () => setShown(shown + 2 * HISTORY_PAGE) : undefined}
+            onMore={history.length > historyRows ? () => setHistoryRows(historyRows + 2 * HISTORY_PAGE) : undefined}
           />
         </div>
       </div>

@@ -13,22 +13,22 @@ interface Props {
 
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const HEIGHTS = { share: 104, failures: 140 };
-/** The y axis and half a label: a time further right would run off the edge. */
-const CUT_OFF = 66;
+/** The y axis's width plus half a label's. A time label nearer than this to the right edge would be clipped. */
+const LABEL_MARGIN_PX = 66;
 const LABELS = { share: "Each build's share of new work over time", failures: "Each build's failure rate over time" };
 
 // A canvas cannot read CSS variables.
-const resolve = (variable: string): string => getComputedStyle(document.body).getPropertyValue(variable);
+const cssValue = (variable: string): string => getComputedStyle(document.body).getPropertyValue(variable);
 
 // Opaque, because each band is painted over the one before it.
-const tint = (colour: string): string => `color-mix(in srgb, ${colour} 38%, ${resolve("--card")})`;
+const tint = (colour: string): string => `color-mix(in srgb, ${colour} 38%, ${cssValue("--card")})`;
 
 const clock = (seconds: number, step: number): string =>
   new Date(seconds * 1000).toTimeString().slice(0, step < 60 ? 8 : 5);
 
 function optionsOf(kind: Props["kind"], colours: string[], width: number): uPlot.Options {
   const isShare = kind === "share";
-  const axis = { stroke: resolve("--muted"), font: `11px ${resolve("--sans")}`, ticks: { show: false } };
+  const axis = { stroke: cssValue("--muted"), font: `11px ${cssValue("--sans")}`, ticks: { show: false } };
   const lineOf = (colour: string): uPlot.Series =>
     isShare
       ? {
@@ -54,13 +54,13 @@ function optionsOf(kind: Props["kind"], colours: string[], width: number): uPlot
         space: 90,
         grid: { show: false },
         values: (plot, ticks, _axis, _space, step) =>
-          ticks.map((tick) => (plot.valToPos(tick, "x") > width - CUT_OFF ? "" : clock(tick, step))),
+          ticks.map((tick) => (plot.valToPos(tick, "x") > width - LABEL_MARGIN_PX ? "" : clock(tick, step))),
       },
       {
         ...axis,
         size: 42,
         space: 24,
-        grid: { stroke: resolve("--line"), width: 1 },
+        grid: { stroke: cssValue("--line"), width: 1 },
         values: (_plot, ticks) => ticks.map((tick) => `${tick}%`),
       },
     ],
@@ -88,7 +88,7 @@ export function Plot({ kind, builds, times, values }: Props): VNode {
   }, []);
   useEffect(() => {
     if (!box.current || width === 0) return;
-    plot.current = new uPlot(optionsOf(kind, variables.map(resolve), width), [times, ...values], box.current);
+    plot.current = new uPlot(optionsOf(kind, variables.map(cssValue), width), [times, ...values], box.current);
     return () => {
       plot.current?.destroy();
       plot.current = null;

@@ -3,10 +3,10 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { basename } from "node:path";
 
 /**
- * Runs `start`, and ties each workerd that it spawns to the life of this process. Miniflare neither exposes its child
- * nor survives `kill -9` to stop it. Returns the result of `start` and the last workerd.
+ * Runs `start`, and has each workerd that it spawns killed when this process dies, even by `kill -9`. Miniflare does
+ * not expose its child, so that is found through a diagnostics channel. Returns `start`'s result and the last workerd.
  */
-export async function guardWorkerd<T>(start: () => Promise<T>): Promise<[T, ChildProcess | undefined]> {
+export async function superviseWorkerd<T>(start: () => Promise<T>): Promise<[T, ChildProcess | undefined]> {
   let workerd: ChildProcess | undefined;
   const onChild = (message: unknown) => {
     const child = message instanceof Object && "process" in message ? message.process : undefined;
@@ -28,7 +28,7 @@ export async function guardWorkerd<T>(start: () => Promise<T>): Promise<[T, Chil
 function killWhenOrphaned(child: ChildProcess): void {
   // Windows ends a process's children with it.
   if (process.platform === "win32") return;
-  // The kernel closes the pipe however this process dies, and `read` then fails.
+  // However this process dies, the shell's standard input closes. Its `read` then fails, and it kills workerd.
   const watchdog = spawn("/bin/sh", ["-c", 'read line || kill -9 "$1"', "rampline-watchdog", String(child.pid)], {
     stdio: ["pipe", "ignore", "ignore"],
     detached: true,
