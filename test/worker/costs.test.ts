@@ -15,8 +15,6 @@ const CLOUDFLARE = { statements: 1000, subrequests: 10_000, values: 100, sqlByte
 let meter;
 beforeEach(async () => {
   stopTime();
-  // On a busy machine a read that timed out would be repeated, and counted twice.
-  vi.spyOn(clock, "within").mockImplementation((_ms, work) => work);
   meter = await meterObjects();
 });
 afterEach(() => {

@@ -241,7 +241,7 @@ describe("the cache's budget", () => {
 
   function newCache() {
     stopTime();
-    const cache = new EdgeCache({ ...clock, within: (_ms, work) => work });
+    const cache = new EdgeCache(clock);
     return {
       use: (namespace) => cache.table({ binding: env.DB, keepAlive() {} }, namespace),
       holds: (namespace) => cache.warmTable(namespace) !== undefined,

@@ -1,10 +1,14 @@
 import { systemClock } from "../../../src/store/clock.ts";
 
+/** The server's time-outs are stretched this many times, or a busy machine would turn a slow read into a 503. */
+const PATIENCE = 20;
+
 function skippingClock() {
   let skipped = 0;
   return {
     ...systemClock,
     now: () => Date.now() + skipped,
+    within: (ms, work) => systemClock.within(ms * PATIENCE, work),
     advance(ms) {
       skipped += ms;
     },
