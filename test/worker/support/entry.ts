@@ -6,6 +6,7 @@ import {
 import { EdgeCache } from "../../../src/store/edge-cache.ts";
 import { clock } from "./clock.ts";
 import { intercepted, objectCalls } from "./intercept.ts";
+import { noteObject } from "./reusable-names.ts";
 
 export { default } from "../../../src/index.ts";
 
@@ -16,10 +17,11 @@ function unlessCutShort(error) {
   if (!/^Application called (abort|delete)AllDurableObjects/.test(error.message)) throw error;
 }
 
-const underTest = (Real, newCache) =>
+const underTest = (binding, Real, newCache) =>
   class extends Real {
     constructor(ctx, env) {
       super(ctx, observed(env), clock, newCache?.());
+      noteObject(binding, ctx.id);
     }
 
     alarm() {
@@ -27,7 +29,7 @@ const underTest = (Real, newCache) =>
     }
   };
 
-export class DeploymentObject extends underTest(RealDeploymentObject) {}
-export class WebhookNotifier extends underTest(RealWebhookNotifier) {}
+export class DeploymentObject extends underTest("DEPLOYMENTS", RealDeploymentObject) {}
+export class WebhookNotifier extends underTest("NOTIFIER", RealWebhookNotifier) {}
 /** Each shard has a cache of its own, as it may on Cloudflare. */
-export class ExecutionShard extends underTest(RealExecutionShard, () => new EdgeCache(clock)) {}
+export class ExecutionShard extends underTest("SHARDS", RealExecutionShard, () => new EdgeCache(clock)) {}
