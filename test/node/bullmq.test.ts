@@ -8,7 +8,7 @@ import { Lanes } from "../../src/adapters/bullmq/lanes.ts";
 import { laneOf, Rampline } from "../../src/client/index.ts";
 import { startRedis } from "../support/brokers.ts";
 import { lacks } from "../support/programs.ts";
-import { fetchAndClose, TestServer } from "../support/server.ts";
+import { TestServer } from "../support/server.ts";
 import { until } from "../support/until.ts";
 
 // The cases mostly wait, so many run at once.
@@ -22,7 +22,7 @@ describe.skipIf(lacks("redis-server")).concurrent("rampline/bullmq", () => {
     [server, broker] = await Promise.all([TestServer.start(), startRedis()]);
     connection = { host: broker.host, port: broker.port };
     redis = new Redis(connection);
-    client = new Rampline({ url: server.url, token: server.token, fetch: fetchAndClose });
+    client = new Rampline(server.clientOptions);
   });
 
   afterAll(async () => {

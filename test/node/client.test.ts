@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { Rampline } from "../../src/client/index.ts";
-import { fetchAndClose, launch, ROOT, TestServer } from "../support/server.ts";
+import { launch, ROOT, TestServer } from "../support/server.ts";
 import { until } from "../support/until.ts";
 
 let server;
@@ -11,7 +11,7 @@ beforeAll(async () => {
 afterAll(() => server.stop());
 
 test("a router follows each change", async () => {
-  const client = new Rampline({ url: server.url, token: server.token, namespace: "follow", fetch: fetchAndClose });
+  const client = new Rampline({ ...server.clientOptions, namespace: "follow" });
   onTestFinished(() => client.close());
   for (const buildId of ["a", "b"]) await client.poller({ taskQueue: "q", deploymentName: "d", buildId }).ready();
   const router = await client.router("q").ready();

@@ -3,7 +3,7 @@ import { chromium } from "playwright-core";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { Rampline } from "../../src/client/index.ts";
 import { lacks, programPath } from "../support/programs.ts";
-import { fetchAndClose, TestServer } from "../support/server.ts";
+import { TestServer } from "../support/server.ts";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
 const OFFLINE = [
@@ -25,7 +25,7 @@ describe.skipIf(lacks("chromium"))("in Chromium", () => {
       TestServer.start(),
       chromium.launch({ executablePath: programPath("chromium"), args: OFFLINE }),
     ]);
-    client = new Rampline({ url: server.url, token: server.token, identity: "ci", fetch: fetchAndClose });
+    client = new Rampline({ ...server.clientOptions, identity: "ci" });
   });
   afterEach(async () => {
     await context?.close();

@@ -5,7 +5,7 @@ import { lanePlans, versioned } from "../../src/adapters/pg-boss/index.ts";
 import { laneOf, Rampline } from "../../src/client/index.ts";
 import { startPostgres } from "../support/brokers.ts";
 import { freePort, lacks } from "../support/programs.ts";
-import { fetchAndClose, TestServer } from "../support/server.ts";
+import { TestServer } from "../support/server.ts";
 import { until } from "../support/until.ts";
 
 vi.setConfig({ maxConcurrency: 10 });
@@ -22,7 +22,7 @@ describe.skipIf(lacks("initdb")).concurrent("rampline/pg-boss", () => {
 
   beforeAll(async () => {
     [server, postgres] = await Promise.all([TestServer.start(), startPostgres()]);
-    client = new Rampline({ url: server.url, token: server.token, fetch: fetchAndClose });
+    client = new Rampline(server.clientOptions);
     plain = await new Plain({ connectionString: postgres.url, schedule: false, supervise: false }).start();
   });
 

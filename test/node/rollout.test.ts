@@ -4,7 +4,6 @@ import { versioned } from "../../src/adapters/bullmq/index.ts";
 import { type RunningBroker, startRedis } from "../support/brokers.ts";
 import { deploymentsOn, operator } from "../support/operator.ts";
 import { lacks } from "../support/programs.ts";
-import { fetchAndClose } from "../support/server.ts";
 import { until } from "../support/until.ts";
 
 // The cases mostly wait, so all run at once.
@@ -22,7 +21,7 @@ afterAll(() => redis?.stop());
 
 /** A steady flow of jobs, with a healthy v1 as current and a v2 that does what `canary` does. */
 async function shop(name, { onTestFinished }, canary) {
-  const service = { url: server.url, token: server.token, fetch: fetchAndClose, deployment: name, reportSeconds: 1 };
+  const service = { ...server.clientOptions, deployment: name, reportSeconds: 1 };
   const connection = { host: redis.host, port: redis.port };
   const finishedOn = new Map();
   const workers = Object.entries({ v1: () => {}, v2: canary }).map(([buildId, work]) => {

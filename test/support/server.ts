@@ -85,6 +85,11 @@ export class TestServer {
     return this.#process?.child.pid;
   }
 
+  /** Settings for a client or an adapter that a busy machine does not fail. */
+  get clientOptions() {
+    return { url: this.url, token: this.token, fetch: fetchAndClose, timeoutMs: 60_000 };
+  }
+
   /** A path with no leading slash is taken to be under the namespace `default`. */
   async api<Body = unknown>(method: string, path: string, body?: unknown, token = this.token) {
     const response = await fetchAndClose(new URL(path, `${this.url}/api/v1/namespaces/default/`), {

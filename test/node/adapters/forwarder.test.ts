@@ -20,8 +20,7 @@ async function forward(
 ) {
   const [moved, errors] = [[] as string[], [] as unknown[]];
   const service = serviceOf({
-    url: server.url,
-    token: server.token,
+    ...server.clientOptions,
     namespace: crypto.randomUUID(),
     deployment: "shop",
     fetch: send,
@@ -30,9 +29,9 @@ async function forward(
   const { client } = service;
   onTestFinished(() => client.close());
   for (const buildId of ["a", "b", "live"])
-    await client.poller({ taskQueue: "orders", deploymentName: "shop", buildId }).ready(60_000);
+    await client.poller({ taskQueue: "orders", deploymentName: "shop", buildId }).ready();
   await client.getHandle("shop").setCurrentVersion("live");
-  const router = await client.router("orders").ready(60_000);
+  const router = await client.router("orders").ready();
   await until(() => expect(router.route("any")).toMatchObject({ deploymentVersion: { buildId: "live" } }));
 
   await meanwhile?.(client);

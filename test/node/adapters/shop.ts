@@ -7,7 +7,7 @@ import { expect } from "vitest";
 import type { VersionedOptions } from "../../../src/adapters/shared/service.ts";
 import { type DeploymentHandle, laneOf, Rampline } from "../../../src/client/index.ts";
 import { PROPAGATION_MS } from "../../../src/core/limits.ts";
-import { fetchAndClose, type Launched, launch, type TestServer } from "../../support/server.ts";
+import { type Launched, launch, type TestServer } from "../../support/server.ts";
 import { until } from "../../support/until.ts";
 import type { Address, Driver, OpenQueue, Task } from "./driver.ts";
 import type { Run, WorkerSettings } from "./worker-process.ts";
@@ -48,7 +48,7 @@ export class Shop {
 
   constructor(rig: Rig) {
     const space = `shop_${randomUUID().slice(0, 8)}`;
-    const settings = { url: rig.server.url, token: rig.server.token, namespace: space, fetch: fetchAndClose };
+    const settings = { ...rig.server.clientOptions, namespace: space };
     this.rig = rig;
     this.#address = { brokerUrl: rig.brokerUrl, space, queue: QUEUE };
     this.#service = { ...settings, deployment: DEPLOYMENT, reportSeconds: 2 };
@@ -72,7 +72,7 @@ export class Shop {
   /** Builds whose workers registered and never took a job. */
   async register(...builds: string[]): Promise<void> {
     for (const buildId of builds) {
-      const poller = await this.client.poller({ taskQueue: QUEUE, deploymentName: DEPLOYMENT, buildId }).ready(60_000);
+      const poller = await this.client.poller({ taskQueue: QUEUE, deploymentName: DEPLOYMENT, buildId }).ready();
       await poller.close();
     }
   }

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { afterAll, beforeAll, describe, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, test } from "vitest";
 import type { RunningBroker } from "../../support/brokers.ts";
 import { lacks } from "../../support/programs.ts";
 import { ROOT, TestServer, tempFolder } from "../../support/server.ts";
@@ -23,9 +23,6 @@ async function bundleWorker(driverFile: string, outfile: string): Promise<void> 
 
 /** What every adapter must do, on its real broker and the real server. */
 export function adapterSuite({ name, driver, driverFile, programs, startBroker }: Subject): void {
-  // The cases mostly wait, so all run at once.
-  vi.setConfig({ maxConcurrency: 10 });
-
   describe.skipIf(lacks(...programs)).concurrent(`the ${name} adapter`, () => {
     let broker: RunningBroker;
     let rig: Rig;
