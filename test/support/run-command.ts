@@ -1,6 +1,5 @@
 import { Readable, Writable } from "node:stream";
 import { run } from "../../src/cli/program.ts";
-import { output } from "../../src/cli/terminal/output.ts";
 import { environmentWith, type Finished } from "./server.ts";
 
 interface RunOptions {
@@ -34,8 +33,6 @@ async function runAlone(args: string[], { env, cwd, stdin = [] }: RunOptions): P
     await run(args);
     return { code: Number(process.exitCode ?? 0), stdout: stdout.text, stderr: stderr.text };
   } finally {
-    // `output` remembers a list that failed midway. An empty list clears that for the next command.
-    await output.list("", [], [], "");
     process.exitCode = undefined;
     restore();
     process.chdir(home);

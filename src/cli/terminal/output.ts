@@ -63,6 +63,7 @@ class Output {
   fail(failure: Failure): void {
     process.stderr.write(`${paint("error:", "red", process.stderr)} ${escaped(failure.message)}\n`);
     if (this.json) process.stdout.write(`${this.#listIsOpen ? "\n]," : "{"}"error":${jsonOf(failure)}}\n`);
+    this.#listIsOpen = false;
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Deployment, Version } from "../deployment/deployment.ts";
 import { versionKey } from "../executions/execution.ts";
 import { type PinCount, totalPins } from "../executions/pins.ts";
+import { grouped } from "../grouped.ts";
 import { queueKey, sameQueue } from "../routing/task-queue.ts";
 import type { TaskQueue } from "../stored/values.ts";
 import { type FleetView, laneKey } from "./fleet.ts";
@@ -48,7 +49,7 @@ export const unservedKey = (unserved: readonly Unserved[]): string =>
   JSON.stringify(unserved.map(({ buildId, queues }) => [buildId, queues.map(queueKey).sort()]));
 
 export function strandings(deploymentName: string, unserved: readonly Unserved[], counts: PinCount[]): Stranding[] {
-  const byPin = Map.groupBy(counts, ({ pin }) => pin);
+  const byPin = grouped(counts, ({ pin }) => pin);
   return unserved.flatMap(({ buildId, queues }) => {
     const pins = (byPin.get(versionKey({ deploymentName, buildId })) ?? []).filter((count) =>
       queues.some((queue) => sameQueue(queue, count.queue)),

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { unservedKey } from "../../../src/core/fleet/stranded.ts";
+import { strandings, unservedKey } from "../../../src/core/fleet/stranded.ts";
 import { judgeAttempt } from "../../../src/core/webhooks/delivery.ts";
 import { eventOfStranding } from "../../../src/core/webhooks/events.ts";
 import { urlProblem, wants } from "../../../src/core/webhooks/webhook.ts";
@@ -108,4 +108,18 @@ describe("an attempt", () => {
     expect(waits(1)).toEqual([5.5, 33, 132, 660, 1980, 7920, 19_800, 39_600, 95_040]);
     expect(judge(500, 9)).toMatchObject({ state: "FAILED", number: 10, retryAt: null });
   });
+});
+
+test("a build's stranded executions are its pins on the queues that it has no poller on", () => {
+  const [q, r, s] = queues("q", "r", "s");
+  const pins = [
+    { pin: "d:a", queue: q, open: 2 },
+    { pin: "d:a", queue: s, open: 5 },
+    { pin: "other:b", queue: q, open: 7 },
+  ];
+  const unserved = [
+    { buildId: "a", queues: [q, r] },
+    { buildId: "b", queues: [q] },
+  ];
+  expect(strandings("d", unserved, pins)).toEqual([{ buildId: "a", queues: [q], stranded: 2 }]);
 });
