@@ -144,6 +144,13 @@ describe("deletedWith", () => {
     expect(refusal(await start("link-0", ownedBy(`link-${MOST_OWNERS}`)))).toBe(CYCLE);
   });
 
+  test("a start is refused if the owner that it inherits would close a cycle", async () => {
+    const s = await sharedStage();
+    await s.start("elder", ownedBy("heir"));
+    expect(refusal(await s.send("start", "heir", { taskQueue: "q", parentId: "elder" }))).toBe(CYCLE);
+    expect(await s.stateOf("heir")).toBe("EXECUTION_NOT_FOUND");
+  });
+
   test("without it, a start and a close are one object call each", async () => {
     const calls = [];
     const around = (call, proceed) => {

@@ -152,6 +152,17 @@ describe("the series for the chart", () => {
     expect([await added(30_000, 1), await added(30_000, 2), await added(120_000, 2)]).toEqual([0, 1, 0]);
   });
 
+  test("in a rollout, new outcomes earn a row each 2 s", async () => {
+    const s = await shop();
+    await s.ok("POST", `${PATH}/rollout`, { buildId: "v2", steps: [{ percentage: 5, holdSeconds: 600 }] });
+    const before = await rows(s);
+    for (const succeeded of [1, 2]) {
+      clock.advance(2000);
+      await s.poll("v1", outcomes(succeeded));
+    }
+    expect(await rows(s)).toBe(before + 2);
+  });
+
   test("a window starts with the stored shares that stood then", async () => {
     const s = await shop();
     clock.advance(1000);

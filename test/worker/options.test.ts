@@ -115,6 +115,15 @@ describe("deletedWith", () => {
     expect(changes[0]).toMatchObject({ kind: "DELETE_DEPLOYMENT", identity: "ana", note: 'Deleted with "boss".' });
   });
 
+  test("the namespace's owner takes the deployments that inherit it, and spares one that switched it off", async () => {
+    const s = stage();
+    for (const name of ["boss", "heir", "free"]) await s.ok("POST", at(name), {});
+    for (const name of ["boss", "free"]) await set(s, at(name), { deletedWith: null });
+    await s.ok("POST", "options", { options: { deletedWith: "boss" } });
+    await s.ok("DELETE", at("boss"));
+    expect(await existing(s, at("boss"), at("heir"), at("free"))).toEqual([at("free")]);
+  });
+
   test("a crash midway is finished by the alarm", async () => {
     const s = await family();
     expectLogged("Network connection lost");

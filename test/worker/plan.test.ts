@@ -340,6 +340,16 @@ describe("deletedWith a deferred deployment", () => {
     await eventually(() => s.split("child")).toBe("a");
   });
 
+  it("is dropped with its owner's change", async () => {
+    const s = manifestStage();
+    await s.workers("child", "a");
+    await s.defer({ child: owned("a", "d"), d: { current: "a" } });
+    await s.ok("DELETE", "worker-deployments/d/deferred");
+    await s.pass(2000, "child");
+    await eventually(() => s.pending("child")).toBeNull();
+    expect(await s.split("child")).toBeNull();
+  });
+
   it("counts an owner that the same manifest gives the namespace", async () => {
     const s = manifestStage();
     await s.workers("child", "a");

@@ -1,5 +1,7 @@
 import { abortAllDurableObjects } from "cloudflare:test";
+import { env } from "cloudflare:workers";
 import { afterEach, describe, expect, test } from "vitest";
+import { LIMITS } from "../../src/core/limits.ts";
 import { bucketOf } from "../../src/core/routing/bucket.ts";
 import { clock } from "./support/clock.ts";
 import { objectCalls, passThrough } from "./support/intercept.ts";
@@ -308,6 +310,14 @@ describe("what is stored for the missing-queue guard", () => {
     expect(await promote(s)).toBe("200");
   });
 
+  test("a queue that another deployment took over passes, but its polling is not enough", async () => {
+    const s = await lacking({ backlogs: { a: 3 } });
+    await s.poll("x", { deployment: "e", queue: "nightly" });
+    expect(await promote(s)).toBe(MISSING);
+    await s.setCurrent("x", { deployment: "e" });
+    expect(await promote(s)).toBe("200");
+  });
+
   test("one poller's old backlog does not hide another's newer outcome", async () => {
     const s = await lacking({ backlogs: { a: 1 } });
     await setIdle(s, 30);
@@ -329,6 +339,24 @@ describe("what is stored for the missing-queue guard", () => {
     await report(s, { identity: "second", backlogs: { a: 0 } });
     expect(await promote(s)).toBe(MISSING);
   });
+});
+
+test("a full namespace refuses another deployment, and counts neither a deleted one nor a neighbour's", async () => {
+  const [s, neighbour] = [stage(), stage()];
+  for (const one of [s, neighbour]) await one.ok("POST", D);
+  const { results } = await env.DB.prepare("SELECT * FROM deployments WHERE namespace = ?").bind(s.namespace).all();
+  const copied = Object.keys(results[0])
+    .filter((column) => column !== "name")
+    .map((column) => `"${column}"`);
+  await env.DB.prepare(
+    `WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)
+     INSERT INTO deployments (name, ${copied}) SELECT 'copy-' || n, ${copied} FROM copies, deployments WHERE namespace = ?`,
+  )
+    .bind(LIMITS.deploymentsPerNamespace - 1, s.namespace)
+    .run();
+  expect(await post(s, "worker-deployments/e")).toMatch(/ LIMIT_REACHED$/);
+  await s.ok("DELETE", D);
+  expect(await post(s, "worker-deployments/e")).toBe("200");
 });
 
 test("the list is ordered by name, and a full page always has a token", async () => {
