@@ -59,6 +59,13 @@ describe("rollback", () => {
     expect((await history(s)).filter(({ kind }) => kind === "ROLLBACK")).toMatchObject([{ note: "errors" }]);
   });
 
+  test("it goes back to the build that was current just before, not to an earlier one", async () => {
+    const s = await twoBuilds();
+    await s.poll("c");
+    for (const build of "bc") await s.setCurrent(build);
+    expect(await rollback(s)).toMatchObject({ before: { current: "c" }, after: { current: "b" } });
+  });
+
   test("a deployment made anew keeps its history, but cannot go back into it", async () => {
     const s = await twoBuilds();
     await s.ok("POST", `${D}/options`, { options: { deletedWith: "boss" } });

@@ -124,6 +124,17 @@ describe("deletedWith", () => {
     expect(await existing(s, at("boss"), at("heir"), at("free"))).toEqual([at("free")]);
   });
 
+  test("neither a deleted deployment nor anything in another namespace is a dependant", async () => {
+    const [s, neighbour] = [stage(), stage()];
+    await neighbour.poll("x");
+    await set(neighbour, at("d", "x"), { deletedWith: "boss" });
+    for (const name of ["boss", "heir", "gone"]) await s.ok("POST", at(name), {});
+    await s.ok("DELETE", at("gone"));
+    await set(s, at("boss"), { deletedWith: null });
+    await s.ok("POST", "options", { options: { deletedWith: "boss" } });
+    expect((await s.ok("DELETE", `${at("boss")}?dryRun=true`)).dependants).toEqual(["heir"]);
+  });
+
   test("a crash midway is finished by the alarm", async () => {
     const s = await family();
     expectLogged("Network connection lost");

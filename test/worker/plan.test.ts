@@ -350,6 +350,16 @@ describe("deletedWith a deferred deployment", () => {
     expect(await s.split("child")).toBeNull();
   });
 
+  it("is dropped when its owner is deleted", async () => {
+    const s = manifestStage();
+    await s.workers("child", "a");
+    await s.defer({ child: owned("a", "d"), d: { current: "a" } });
+    await s.ok("DELETE", "worker-deployments/d");
+    await s.pass(2000, "child");
+    await eventually(() => s.pending("child")).toBeNull();
+    expect(await s.split("child")).toBeNull();
+  });
+
   it("counts an owner that the same manifest gives the namespace", async () => {
     const s = manifestStage();
     await s.workers("child", "a");

@@ -162,6 +162,14 @@ test("metadata is stored, and a JSON payload comes back decoded", async () => {
   expect(await post(s, `${V}/b/update-metadata`, { removeEntries: ["k"] })).toBe("404/5 VERSION_NOT_FOUND");
 });
 
+test("each build has metadata of its own", async () => {
+  const s = await polled("a", "b");
+  for (const build of "ab") {
+    const { metadata } = await s.ok("POST", `${V}/${build}/update-metadata`, { upsertEntries: { [build]: 1 } });
+    expect(metadata).toEqual({ entries: { [build]: 1 } });
+  }
+});
+
 describe("deleting", () => {
   test("skipDrainage and allVersions are read from the query, and a deleted build's reports go with it", async () => {
     const s = await polled("a", "b");
