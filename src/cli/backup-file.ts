@@ -49,7 +49,7 @@ class Checksum {
 
 /** Only its owner may read the file, since it holds webhooks' secrets. */
 export function writeBackup(path: string, pages: AsyncIterable<ExportAnswer>): Promise<Trailer> {
-  return writeAtomically(path, 0o600, async (append) => {
+  return writeAtomically({ path, flag: "--out", mode: 0o600 }, async (append) => {
     const checksum = new Checksum();
     let isFirst = true;
     for await (const { version, records } of pages) {
@@ -67,6 +67,7 @@ async function* linesOf(path: string): AsyncGenerator<Line> {
   try {
     if (path === "-" || !(await stat(path)).isFile()) throw new Error("it is read twice, so it must be a regular file");
     const batches = linesIn(createReadStream(path), {
+      read: (line) => line,
       longest: LIMITS.bodyBytes,
       tooLong: (number) => new Error(`line ${number} is longer than any record`),
       notText: (number, encoding) =>

@@ -63,15 +63,14 @@ export function isSameFile(one: string, other: string): boolean {
   }
 }
 
-const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /**
  * Writes a draft beside `path`, and puts it in place once `fill` has succeeded, so a reader finds the old file or the
- * whole new one. A failure or Ctrl-C removes the draft.
+ * whole new one. A failure or a signal removes the draft. `flag` is the one that chose the path.
  */
 export async function writeAtomically<T>(
-  path: string,
-  mode: number,
+  { path, flag, mode }: { path: string; flag: string; mode?: number },
   fill: (append: (text: string) => void) => T | Promise<T>,
 ): Promise<T> {
   function explainingFailure<Result>(work: () => Result): Result {
@@ -79,7 +78,7 @@ export async function writeAtomically<T>(
       return work();
     } catch (error) {
       const problem = codeOf(error) === "ENOENT" ? "its folder does not exist" : fileProblem(error);
-      throw badUsage(`Cannot write ${quote(path)}: ${problem}. Give another path.`);
+      throw badUsage(`Cannot write ${quote(path)}: ${problem}. Give another path with ${flag}.`);
     }
   }
   const target = explainingFailure(() => {

@@ -6,22 +6,20 @@ import { fileProblem, nameFile } from "./files.ts";
 import { linesIn } from "./lines.ts";
 
 /** Reads one id from each line, and yields the ids of each chunk together. */
-export async function* idsIn(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, name: string): AsyncGenerator<string[]> {
+export function idsIn(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, name: string): AsyncGenerator<string[]> {
   const bad = (number: number, problem: string): CliError => badUsage(`Line ${number} of ${name} ${problem}.`);
-  const batches = linesIn(chunks, {
+  return linesIn(chunks, {
     longest: 4 * LIMITS.idBytes,
     tooLong: (number) => bad(number, `is longer than an id's ${LIMITS.idBytes} bytes; put one id on each line`),
     notText: (number, encoding) => bad(number, `is not ${encoding} text; save the file as UTF-8`),
-  });
-  for await (const lines of batches) {
-    yield lines.map(({ number, text }) => {
+    read({ number, text }) {
       const problem = text.includes("\0")
         ? "holds a NUL; save the file as UTF-8, or as UTF-16 with a byte order mark"
         : idProblem(text);
       if (problem) throw bad(number, problem);
       return text;
-    });
-  }
+    },
+  });
 }
 
 /** `-` is standard input. */

@@ -5,7 +5,9 @@ export interface Line {
   text: string;
 }
 
-interface LineRules {
+interface LineRules<Item> {
+  /** Called for each line that is not blank, and may throw. */
+  read(line: Line): Item;
   /** In UTF-16 units. A file with no line breaks is refused at this length, without being held in memory. */
   longest: number;
   tooLong(number: number): Error;
@@ -30,25 +32,39 @@ async function* chunksForDecoding(chunks: Chunks): AsyncGenerator<Buffer> {
   yield Buffer.alloc(0);
 }
 
-/** The lines that are not blank, in a batch for each chunk. */
-export async function* linesIn(chunks: Chunks, rules: LineRules): AsyncGenerator<Line[]> {
-  let decoders: Record<"strict" | "lenient", ReturnType<typeof decoderFor>> | undefined;
+type Decoder = ReturnType<typeof decoderFor>;
+
+/** The text of a chunk, up to any bad bytes. `scout` tries it first, since a decoder that throws does not say where. */
+function decodeChunk(chunk: Buffer, [scout, decoder]: [Decoder, Decoder]): { text: string; isCut: boolean } {
+  const stream = chunk.length > 0;
+  let text = "";
+  try {
+    scout.decode(chunk, { stream });
+    return { text: decoder.decode(chunk, { stream }), isCut: false };
+  } catch {
+    try {
+      for (const byte of chunk) text += decoder.decode(Uint8Array.of(byte), { stream });
+    } catch {
+      // The first bad byte.
+    }
+    return { text, isCut: true };
+  }
+}
+
+/** Reads lines in order, and yields a batch for each chunk. */
+export async function* linesIn<Item>(chunks: Chunks, rules: LineRules<Item>): AsyncGenerator<Item[]> {
+  let decoders: [Decoder, Decoder] | undefined;
   let [linesRead, rest] = [0, ""];
   for await (const chunk of chunksForDecoding(chunks)) {
-    decoders ??= { strict: decoderFor(chunk), lenient: decoderFor(chunk, false) };
-    const stream = chunk.length > 0;
-    const texts = `${rest}${decoders.lenient.decode(chunk, { stream })}${stream ? "" : "\n"}`.split(LINE_BREAK);
-    try {
-      decoders.strict.decode(chunk, { stream });
-    } catch {
-      // The strict decoder does not say where it failed, and the lenient one has left a U+FFFD there.
-      throw rules.notText(
-        linesRead + 1 + texts.findIndex((text) => text.includes("\ufffd")),
-        decoders.strict.encoding.toUpperCase(),
-      );
-    }
+    decoders ??= [decoderFor(chunk), decoderFor(chunk)];
+    const { text, isCut } = decodeChunk(chunk, decoders);
+    // Bad bytes stand as one character, and the file's end as a line break.
+    const texts = `${rest}${text}${isCut ? "\ufffd" : chunk.length === 0 ? "\n" : ""}`.split(LINE_BREAK);
     rest = texts.pop() ?? "";
-    yield texts.map((text) => ({ number: ++linesRead, text })).filter(({ text }) => text.trim() !== "");
+    const lines = texts.map((text) => ({ number: ++linesRead, text })).filter(({ text }) => text.trim() !== "");
+    const items = lines.map(rules.read);
+    if (isCut) throw rules.notText(linesRead + 1, decoders[0].encoding.toUpperCase());
     if (rest.length > rules.longest) throw rules.tooLong(linesRead + 1);
+    yield items;
   }
 }

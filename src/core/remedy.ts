@@ -61,14 +61,16 @@ export interface RemedyWords {
 
 const API_WORDS: RemedyWords = {
   actions: {},
-  waive: (waiver) => `${waiver === "requireLivePollers" ? "leave out" : "set"} ${waiver}`,
+  // Earlier releases of the command look for these very words, and put their flag in their place.
+  waive: (waiver) => (waiver === "requireLivePollers" ? `leave out ${waiver} (--allow-no-pollers)` : `set ${waiver}`),
 };
 
 /** The problem, and then a sentence for each remedy. Remedies that read the same are told once. */
 export function tellRefusal(problem: string, remedies: readonly Remedy[], words = API_WORDS): string {
   const sentences = remedies.flatMap(({ action, advice, waiver }) => {
     const instead = waiver && words.waive(waiver);
-    return advice === undefined ? [] : `${words.actions[action] ?? advice}${instead ? `, or ${instead}` : ""}.`;
+    const otherwise = instead ? `, or ${instead}${waiver === "deferralAllowed" ? " to apply the rest" : ""}` : "";
+    return advice === undefined ? [] : `${words.actions[action] ?? advice}${otherwise}.`;
   });
   return [problem, ...new Set(sentences)].join(" ");
 }

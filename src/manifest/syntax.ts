@@ -1,6 +1,7 @@
-import { Composer, type CST, type Document, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from "yaml";
+import { Composer, type CST, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from "yaml";
 import { parseJson } from "../core/json.ts";
 import { utf8Length } from "../core/names.ts";
+import type { Refusal } from "../core/refusal.ts";
 import { quote } from "../core/words.ts";
 import { invalid, MANIFEST_LIMITS, type Placed, tooDeep, tooManyBytes } from "./tree.ts";
 
@@ -42,16 +43,16 @@ function checkCharacters({ text, at }: Omit<Parsed, "root">): void {
  * The lexer sees each variable without its braces, which would end a flow mapping. The parser gets the same
  * stretches of the real text. Taking one token at a time also stops deep nesting before anything recurses into it.
  */
-function* tokensOf({ text, at }: Omit<Parsed, "root">): Generator<CST.Token> {
+function* tokensOf({ text, at }: Omit<Parsed, "root">, stop: (refusal: Refusal) => void): Generator<CST.Token> {
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(text.replace(/\$\{(\w+)\}/g, "$$_$1_"))) {
     const { offset } = parser;
     for (const token of parser.next(lexeme.includes("$") ? text.slice(offset, offset + lexeme.length) : lexeme)) {
-      if (token.type === "error") throw syntaxError({ text, at }, token.offset, token.message);
+      if (token.type === "error") return stop(syntaxError({ text, at }, token.offset, token.message));
       yield token;
     }
     // The stack also holds the document and the scalar at hand.
-    if (parser.stack.length > MANIFEST_LIMITS.depth + 2) throw tooDeep(at(offset));
+    if (parser.stack.length > MANIFEST_LIMITS.depth + 2) return stop(tooDeep(at(offset)));
   }
   yield* parser.end();
 }
@@ -77,17 +78,28 @@ function syntaxError({ text, at }: Omit<Parsed, "root">, offset: number, message
   );
 }
 
-function documentsOf(file: Omit<Parsed, "root">): Document.Parsed[] {
+function rootOf(file: Omit<Parsed, "root">): ParsedNode | null {
   // The library's own check for duplicate keys is quadratic.
   const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false, resolveKnownTags: false });
-  // The library makes an Error for every fault in a file. With stack traces, a file of faults takes seconds and 200 MB.
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 0;
-  try {
-    return [...composer.compose(tokensOf(file), true, file.text.length)];
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
+  let root: ParsedNode | null = null;
+  let stoppedBy: Refusal | undefined;
+  const tokens = tokensOf(file, (refusal) => {
+    stoppedBy = refusal;
+  });
+  for (const {
+    errors: [error],
+    contents,
+    range,
+  } of composer.compose(tokens, true, file.text.length)) {
+    // A fault in the document comes before what stopped the tokens, and is often its cause.
+    if (error) throw syntaxError(file, error.pos[0], error.message, error.code);
+    if (stoppedBy) throw stoppedBy;
+    // A stray "---" opens a document with nothing in it.
+    if (!contents || contents.range[0] === contents.range[1]) continue;
+    if (root) throw invalid(file.at(range[0]), 'a second document starts here; remove the "---", or use two files');
+    root = contents;
   }
+  return root;
 }
 
 /** Parses one YAML or JSON document, leaving every scalar as text. */
@@ -100,14 +112,12 @@ export function parseText(source: string): Parsed {
   const file = { text, at: (offset: number) => ({ place: `line ${lines.linePos(offset).line}` }) };
   checkCharacters(file);
 
-  let root: ParsedNode | null = null;
-  for (const { errors, contents, range } of documentsOf(file)) {
-    const [error] = errors;
-    if (error) throw syntaxError(file, error.pos[0], error.message, error.code);
-    // A stray "---" opens a document with nothing in it.
-    if (!contents || contents.range[0] === contents.range[1]) continue;
-    if (root) throw invalid(file.at(range[0]), 'a second document starts here; remove the "---", or use two files');
-    root = contents;
+  // The library makes an Error for every fault in a document. With stack traces, a file of faults takes 200 MB.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return { ...file, root: rootOf(file) };
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
-  return { ...file, root };
 }

@@ -45,6 +45,9 @@ test("ids come back whole under any encoding, line ending and chunk size", async
 test.each([
   [Buffer.from("a\r\n\r\ncaf\xe9\r\n", "latin1"), "Line 3 of the file is not UTF-8"],
   [Buffer.from("\ufeffa\n\ud800\n", "utf16le"), "Line 2 of the file is not UTF-16LE"],
+  [Buffer.concat([Buffer.from("a\nid-\ufffd\nc\r"), Buffer.from([0xe9, 10])]), "Line 4 of the file is not UTF-8"],
+  [Buffer.from("a\ncafé\n", "utf16le"), "Line 1 of the file holds a NUL"],
+  [Buffer.from("a\nb\xc3", "latin1"), "Line 2 of the file is not UTF-8"],
   [Buffer.from("a\n", "utf16le"), "Line 1 of the file holds a NUL"],
   [Buffer.from(`a\n${"x".repeat(9000)}`), "Line 2 of the file is longer"],
 ])("a bad line is named by its number (%#)", async (bytes, message) => {

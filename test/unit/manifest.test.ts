@@ -146,6 +146,8 @@ describe("refusals", () => {
     [ramp("010"), /line 5.*did you mean "10"\?/],
     [orders("ramp: {build: b, percentage: 0,5}"), /line 3.*comma/],
     ...["101", "-1", "0x10", ".nan", ""].map((value) => [ramp(value), /line 5.*from 0 to 100/]),
+    [orders("ramp: {build: ${B, percentage: 10}\n    options:\n      protect: true"), /line 3: .*as \$\{NAME\}/],
+    ['{\n"options": {"protect": true "unset": []}\n}\n}', /line 2: /],
     [orders("deferSeconds: 3.600"), /"3.6" or "3600"/],
     [orders("deferSeconds: ${S}"), /cannot be deferred; set "S"/],
     [orders("ramp: {build: b}"), /line 3.*no "percentage"/],

@@ -120,7 +120,7 @@ describe("current and ramp", () => {
           code: 9,
           reason: "NO_POLLERS",
           problem: 'Build "b" has no live poller, so its tasks would wait.',
-          message: `${body.problem} Start one of its workers, or leave out requireLivePollers.`,
+          message: `${body.problem} Start one of its workers, or leave out requireLivePollers (--allow-no-pollers).`,
           remedy: [
             { action: "START_WORKERS", advice: "Start one of its workers", waiver: "requireLivePollers", buildId: "b" },
           ],

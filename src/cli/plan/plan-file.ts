@@ -7,7 +7,7 @@ const PlanFile = z.object({ namespace: z.string(), plan: z.string() });
 type PlanFile = z.infer<typeof PlanFile>;
 
 export const writePlan = (path: string, saved: PlanFile): Promise<void> =>
-  writeAtomically(path, 0o666, (append) => append(`${JSON.stringify(saved)}\n`));
+  writeAtomically({ path, flag: "--out" }, (append) => append(`${JSON.stringify(saved)}\n`));
 
 export async function readPlan(path: string): Promise<PlanFile> {
   const text = await readText(path, 'a file that "rampline plan --out" wrote');

@@ -46,6 +46,7 @@ function prepareDataFolder(path: string): string {
 /** The folder's admin token, made on first use. The caller holds the folder's lock. */
 async function storedToken(folder: string): Promise<string> {
   const file = join(folder, "token");
-  if (!existsSync(file)) await writeAtomically(file, 0o600, (append) => append(`${makeToken()}\n`));
+  if (!existsSync(file))
+    await writeAtomically({ path: file, flag: "--data", mode: 0o600 }, (append) => append(`${makeToken()}\n`));
   return checkToken(readFileSync(file, "utf8"), file);
 }

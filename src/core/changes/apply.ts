@@ -96,7 +96,7 @@ export function checkDesired(draft: Draft, wanted: DesiredState): void {
     next.ramp?.buildId !== routing.ramp?.buildId && next.ramp?.buildId,
   ];
   for (const buildId of newRoles) {
-    if (typeof buildId === "string" && !wanted.ignoreMissingTaskQueues) checkMissingQueues(draft, buildId);
+    if (typeof buildId === "string" && !wanted.ignoreMissingTaskQueues) checkMissingQueues(draft, buildId, "manifest");
   }
 }
 

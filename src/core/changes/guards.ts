@@ -38,7 +38,11 @@ export function checkLivePollers({ view }: Draft, buildId: string, waiver: Waive
 }
 
 /** Refuses a build that lacks a queue which the current one serves and which may still be in use. */
-export function checkMissingQueues({ state, facts, view }: Draft, buildId: string): void {
+export function checkMissingQueues(
+  { state, facts, view }: Draft,
+  buildId: string,
+  asker: "request" | "manifest",
+): void {
   const current = findVersion(state, state.routing.current);
   if (!current) return;
   const next = state.versions.get(buildId);
@@ -53,14 +57,12 @@ export function checkMissingQueues({ state, facts, view }: Draft, buildId: strin
       return reason && followsHere(queue) ? [`${nameQueue(queue)} ${reason}`] : [];
     });
   if (problems.length === 0) return;
+  const start = { action: "START_WORKERS", advice: "Start its workers for those queues", buildId } as const;
   throw new Refusal(
     "MISSING_TASK_QUEUES",
     `Build ${quote(buildId)} does not poll every task queue that ${quote(current.buildId)} does: ${listSome(problems, "; ")}.`,
-    {
-      action: "START_WORKERS",
-      advice: "Start its workers for those queues",
-      waiver: "ignoreMissingTaskQueues",
-      buildId,
-    },
+    asker === "request"
+      ? { ...start, waiver: "ignoreMissingTaskQueues" }
+      : { ...start, advice: `${start.advice}, or give the deployment "ignoreMissingTaskQueues: true" in a manifest` },
   );
 }

@@ -80,7 +80,7 @@ export function admit(
   checkManager(draft);
   if (buildId === null) return {};
   if (guards.requireLivePollers) checkLivePollers(draft, buildId, pollersWaiver);
-  if (isNewRole && !guards.ignoreMissingTaskQueues) checkMissingQueues(draft, buildId);
+  if (isNewRole && !guards.ignoreMissingTaskQueues) checkMissingQueues(draft, buildId, "request");
   const waived = [
     ...(draft.view.pollersOf(buildId).length === 0 ? ["allowNoPollers"] : []),
     ...(guards.ignoreMissingTaskQueues ? ["ignoreMissingTaskQueues"] : []),

@@ -1,5 +1,6 @@
 // This folder declares every shape that is stored. The rest of the code takes its types from here, and an import checks
-// its records here. Data outlives a release, so a field may be added if it is optional, and never renamed or removed.
+// its records here. Data outlives a release, so no field is renamed or removed, and a new one must allow for
+// its absence: `.optional()` inside JSON, and `.nullable().default(null)` where it is a column of D1.
 
 import { z } from "zod";
 import { LIMITS } from "../limits.ts";

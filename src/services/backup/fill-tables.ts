@@ -40,8 +40,9 @@ export async function beginImport(db: Database, checksum: string, total: number)
 /** The rows travel as one bound value, since a statement takes 100 at most. */
 function insertRows(db: Database, table: SQLiteTable, rows: Record<string, unknown>[]): Statement {
   const columns = Object.entries(getTableColumns(table));
+  // A backup of an earlier release lacks the columns that came later.
   const values = rows.map((row) =>
-    columns.map(([name, column]) => (row[name] === null ? null : column.mapToDriverValue(row[name]))),
+    columns.map(([name, column]) => ((row[name] ?? null) === null ? null : column.mapToDriverValue(row[name]))),
   );
   const picks = sql.raw(columns.map((_, at) => `json_extract(value, '$[${at}]')`).join(", "));
   return db.insert(table).select(sql`SELECT ${picks} FROM json_each(${JSON.stringify(values)})`);

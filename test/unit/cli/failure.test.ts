@@ -18,7 +18,8 @@ const FLAGS = {
 
 test.each(WAIVERS)("the waiver %s becomes a flag that the command has", async (waiver) => {
   const [flag, command] = FLAGS[waiver];
-  expect(told("No.", { action: "WAIT", advice: "Wait", waiver })).toBe(`No. Wait, or pass ${flag}.`);
+  const purpose = waiver === "deferralAllowed" ? " to apply the rest" : "";
+  expect(told("No.", { action: "WAIT", advice: "Wait", waiver })).toBe(`No. Wait, or pass ${flag}${purpose}.`);
   expect((await runCommand([command, "--help"])).stdout).toContain(`  ${flag} `);
 });
 

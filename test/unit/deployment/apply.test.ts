@@ -39,8 +39,8 @@ scenarios({
     ${ON_A}
     poll a --queue=extra
     apply {ramp: {build: a, percentage: 5}}             -> RAMP_EQUALS_CURRENT (CHOOSE_ANOTHER)
-    apply {current: b}                                  -> MISSING_TASK_QUEUES (START_WORKERS b or ignoreMissingTaskQueues)
-    apply ${CANARY}                                     -> MISSING_TASK_QUEUES (START_WORKERS b or ignoreMissingTaskQueues)
+    apply {current: b}                                  -> MISSING_TASK_QUEUES (START_WORKERS b)
+    apply ${CANARY}                                     -> MISSING_TASK_QUEUES (START_WORKERS b)
     apply {current: b, ignoreMissingTaskQueues: true}   -> APPLY
     manager boss
     apply {current: c}                                  -> MANAGED_BY_OTHER (USE_MANAGER_IDENTITY)

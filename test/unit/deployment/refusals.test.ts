@@ -11,7 +11,7 @@ describe("a refusal", () => {
   test("tells its problem, then each remedy once, with the way round it", () => {
     const required = { ...START, waiver: "requireLivePollers" };
     expect(new Refusal("NO_POLLERS", "No poller.", START, START, required).message).toBe(
-      "No poller. Start it, or set allowNoPollers. Start it, or leave out requireLivePollers.",
+      "No poller. Start it, or set allowNoPollers. Start it, or leave out requireLivePollers (--allow-no-pollers).",
     );
   });
 
