@@ -8,7 +8,7 @@ export function makeToken(): string {
 }
 
 /** Refuses a token that no client could send in an Authorization header. */
-export function checkToken(text: string, source: string): string {
+export function checkAdminToken(text: string, source: string): string {
   const token = text.trim();
   if (/^[\x21-\x7e]+$/.test(token)) return token;
   throw badUsage(`${source} must hold printable ASCII with no spaces. Correct it, or remove it to have a token made.`);
@@ -16,5 +16,5 @@ export function checkToken(text: string, source: string): string {
 
 export function tokenFromEnvironment(): string | undefined {
   const token = process.env[TOKEN_NAME];
-  return token ? checkToken(token, TOKEN_NAME) : undefined;
+  return token ? checkAdminToken(token, TOKEN_NAME) : undefined;
 }

@@ -2,7 +2,7 @@ import type { BuildStatus, StatusAnswer } from "../client/index.ts";
 import { hasStatus, shortName } from "../contract/spellings.ts";
 import { percent } from "../contract/wording.ts";
 import { roughly } from "../core/duration.ts";
-import { UNVERSIONED } from "./terminal/output.ts";
+import { UNVERSIONED_LABEL } from "./terminal/output.ts";
 import { type Column, table } from "./terminal/table.ts";
 import type { Colour } from "./terminal/text.ts";
 
@@ -21,7 +21,7 @@ const safety = ({ safeToStop }: Row): string => (safeToStop === undefined ? "-" 
 export function unversionedRows({ unversioned, current, ramp }: StatusAnswer): Row[] {
   const status = current === null ? "current" : ramp?.buildId === null ? "ramping" : "-";
   const { share, backlog } = unversioned;
-  return share > 0 || backlog > 0 ? [{ ...unversioned, buildId: UNVERSIONED, status }] : [];
+  return share > 0 || backlog > 0 ? [{ ...unversioned, buildId: UNVERSIONED_LABEL, status }] : [];
 }
 
 export function versionTable(rows: readonly Row[], time: string, more: Column<Row>[] = []): string[] {

@@ -8,6 +8,8 @@ import type { TaskQueue, VersionId } from "../core/stored/values.ts";
 import { quote } from "../core/words.ts";
 
 export const UNVERSIONED = "__unversioned__";
+/** Edges read a change themselves, so there is never a propagation to wait for. */
+export const ROUTING_UPDATE_STATE = "ROUTING_CONFIG_UPDATE_STATE_COMPLETED";
 
 export interface WireEnum<Value extends string> {
   values: readonly Value[];

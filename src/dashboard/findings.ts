@@ -2,7 +2,7 @@ import type { StatusAnswer, WireChange, WireRollout } from "../client/index.ts";
 import { percent } from "../contract/wording.ts";
 import { listSome, plural } from "../core/words.ts";
 import { buildName, secondsBetween, span } from "./format.ts";
-import { headline, movesRouting, tellAuthor, tellRouting } from "./history-words.ts";
+import { byline, headline, movesRouting, tellRouting } from "./history-words.ts";
 
 export interface Finding {
   tone: "bad" | "warn" | "note";
@@ -27,7 +27,7 @@ function rollbacks(status: StatusAnswer, history: WireChange[]): Finding[] {
     ];
   }
   if (last?.kind !== "ROLLBACK" || secondsBetween(last.time, time) > DAY_SECONDS) return [];
-  const detail = `${span(secondsBetween(last.time, time))} ago, by ${tellAuthor(last)}. ${last.note}`;
+  const detail = `${span(secondsBetween(last.time, time))} ago, by ${byline(last)}. ${last.note}`;
   return [{ tone: "warn", title: headline(last), detail }];
 }
 

@@ -20,7 +20,7 @@ export function headline(change: WireChange): string {
 }
 
 /** The key is named too, because a caller chooses its own identity. */
-export const tellAuthor = ({ identity, keyName }: WireChange): string =>
+export const byline = ({ identity, keyName }: WireChange): string =>
   [identity, keyName && `key ${keyName}`].filter(Boolean).join(" · ");
 
 const tellFailures = (outcomes: Outcomes): string =>
@@ -33,5 +33,5 @@ export function tellDetails(change: WireChange): string {
     const baseline = `${buildName(before.current)} failed ${tellFailures(evidence.baseline)}`;
     return `${rollout.buildId} failed ${tellFailures(evidence.canary)}; ${baseline}`;
   }
-  return [tellAuthor(change), note, waived && `waived: ${waived.join(", ")}`].filter(Boolean).join(" · ");
+  return [byline(change), note, waived && `waived: ${waived.join(", ")}`].filter(Boolean).join(" · ");
 }

@@ -6,21 +6,21 @@ import type { OptionKey, Options } from "../core/options.ts";
 import { OPTION_KEYS, OPTIONS, perOption } from "../core/options.ts";
 import { fieldsOf, knownKey } from "./keys.ts";
 import { type Entry, invalid, isBlank, isNull } from "./tree.ts";
-import { asFlag, asNumber, asText, checkedBy, type Reader, readKnown, readValue } from "./values.ts";
+import { asFlag, asNumber, asText, checkedBy, readKnown, readValue, type ValueReader } from "./values.ts";
 import type { Variables } from "./variables.ts";
 
 const VALUES = z.object(OPTION_VALUES);
 export const OPTIONS_KEYS = [...OPTION_KEYS, "unset"] as const;
 
-const READERS: Record<OptionKey, Reader<unknown>> = perOption({
+const READERS: Record<OptionKey, ValueReader<unknown>> = perOption({
   flag: () => asFlag,
   name: () => asText(deploymentNameProblem),
-  behavior: (): Reader<string> => (filled) => filled.text,
+  behavior: (): ValueReader<string> => (filled) => filled.text,
   seconds: () => asNumber,
 });
 
 const asOption =
-  (name: OptionKey): Reader<Options> =>
+  (name: OptionKey): ValueReader<Options> =>
   (filled) => {
     if (isBlank(filled.scalar))
       filled.refuse('is ambiguous; write null to switch it off, or list it under "unset" to inherit');
@@ -33,7 +33,7 @@ const asOption =
 function readUnset({ key, value }: Entry, variables: Variables): OptionKey[] {
   if (isNull(value)) return [];
   const items = value.kind === "list" ? value.items : [value];
-  const asName: Reader<OptionKey> = ({ text, scalar }) => knownKey(text, OPTION_KEYS, scalar);
+  const asName: ValueReader<OptionKey> = ({ text, scalar }) => knownKey(text, OPTION_KEYS, scalar);
   return [...new Set(items.map((item) => readKnown({ key, value: item }, variables, asName)))];
 }
 

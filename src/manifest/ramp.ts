@@ -8,7 +8,7 @@ import type { GuardSettings, RolloutStep } from "../core/stored/rollout.ts";
 import { quote } from "../core/words.ts";
 import { fieldsOf } from "./keys.ts";
 import { type Entry, invalid, isNull, type Tree } from "./tree.ts";
-import { asBuild, asFlag, asNumber, asPercentage, asSalt, checkedBy, type Reader, readValue } from "./values.ts";
+import { asBuild, asFlag, asNumber, asPercentage, asSalt, checkedBy, readValue, type ValueReader } from "./values.ts";
 import type { Variables } from "./variables.ts";
 
 export const RAMP_KEYS = ["build", "percentage", "steps", "guard", "salt"] as const;
@@ -20,11 +20,11 @@ const unknownOf = (values: unknown[]): Unknown => ({
 });
 
 const asNumberIn =
-  (schema: z.ZodType<number>): Reader<number> =>
+  (schema: z.ZodType<number>): ValueReader<number> =>
   (filled) =>
     checkedBy(schema, asNumber(filled), filled);
 
-const asSteps: Reader<RolloutStep[]> = (filled) =>
+const asSteps: ValueReader<RolloutStep[]> = (filled) =>
   readSteps(filled.text, filled.refuse).map((step) => ({
     ...step,
     percentage: checkedBy(percentage, step.percentage, filled),
@@ -33,7 +33,7 @@ const asSteps: Reader<RolloutStep[]> = (filled) =>
 function readItem(key: Entry["key"], item: Tree, variables: Variables): OrUnknown<RolloutStep[]> {
   if (item.kind === "scalar") return readValue({ key, value: item }, variables, asSteps);
   const fields = fieldsOf(item, "a step", STEP_KEYS);
-  const read = (name: (typeof STEP_KEYS)[number], reader: Reader<number>): OrUnknown<number> => {
+  const read = (name: (typeof STEP_KEYS)[number], reader: ValueReader<number>): OrUnknown<number> => {
     const field = fields.get(name);
     if (!field) throw invalid(item, `the step has no ${quote(name)}; add it`);
     return readValue(field, variables, reader);

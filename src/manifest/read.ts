@@ -8,7 +8,7 @@ import { entriesOf, fieldsOf } from "./keys.ts";
 import { readOptions } from "./options.ts";
 import { readRamp } from "./ramp.ts";
 import { type Entry, invalid, isNull, MANIFEST_LIMITS, type Placed, tooLarge } from "./tree.ts";
-import { asBuild, asFlag, asNumber, asText, checkedBy, type Reader, readKnown, readValue } from "./values.ts";
+import { asBuild, asFlag, asNumber, asText, checkedBy, readKnown, readValue, type ValueReader } from "./values.ts";
 import type { Variables } from "./variables.ts";
 
 export const MANIFEST_KEYS = ["namespace", "options", "deployments", "$schema"] as const;
@@ -22,13 +22,13 @@ export const DEPLOYMENT_KEYS = [
 ] as const;
 
 const DEFER_SECONDS = between(1, 30 * 24 * 60 * 60);
-const asDeferSeconds: Reader<number> = (filled) => checkedBy(DEFER_SECONDS, asNumber(filled), filled);
+const asDeferSeconds: ValueReader<number> = (filled) => checkedBy(DEFER_SECONDS, asNumber(filled), filled);
 
 function readDeployment(name: string, { key, value }: Entry, variables: Variables): DeploymentSpec {
   // An empty entry is refused: it may have lost its indented block, and would then remove the ramp.
   if (isNull(value)) throw invalid(key, `deployment ${quote(name)} is empty; indent its keys below it, or write {}`);
   const fields = fieldsOf(value, `deployment ${quote(name)}`, DEPLOYMENT_KEYS);
-  const setting = <Value>(name: (typeof DEPLOYMENT_KEYS)[number], read: Reader<Value>, absent: Value): Value => {
+  const setting = <Value>(name: (typeof DEPLOYMENT_KEYS)[number], read: ValueReader<Value>, absent: Value): Value => {
     const field = fields.get(name);
     return field ? readKnown(field, variables, read) : absent;
   };

@@ -15,9 +15,13 @@ export interface Filled {
   refuse(problem: string): never;
 }
 
-export type Reader<Value> = (filled: Filled) => Value;
+export type ValueReader<Value> = (filled: Filled) => Value;
 
-export function readValue<Value>({ key, value }: Entry, variables: Variables, read: Reader<Value>): OrUnknown<Value> {
+export function readValue<Value>(
+  { key, value }: Entry,
+  variables: Variables,
+  read: ValueReader<Value>,
+): OrUnknown<Value> {
   if (value.kind !== "scalar") {
     throw invalid(
       key,
@@ -34,7 +38,7 @@ export function readValue<Value>({ key, value }: Entry, variables: Variables, re
 }
 
 /** For values that say how to plan, and so cannot wait for a variable. */
-export function readKnown<Value>(entry: Entry, variables: Variables, read: Reader<Value>): Value {
+export function readKnown<Value>(entry: Entry, variables: Variables, read: ValueReader<Value>): Value {
   const value = readValue(entry, variables, read);
   if (!isUnknown(value)) return value;
   throw invalid(entry.value, `${entry.key.text} cannot be deferred; set ${listSome(value.unknown.map(quote))}`);
@@ -46,7 +50,7 @@ export function checkedBy<Value>(schema: z.ZodType<Value>, value: unknown, { ref
 }
 
 export const asText =
-  (check: Check, otherwise = "leave the key out"): Reader<string> =>
+  (check: Check, otherwise = "leave the key out"): ValueReader<string> =>
   ({ text, scalar, refuse }) => {
     if (isNull(scalar)) refuse(`is ambiguous; give it a value, in quotes if it is this text, or ${otherwise}`);
     if (scalar.form === "respelt")
@@ -57,7 +61,7 @@ export const asText =
 
 const FOR_UNVERSIONED = `write ${UNVERSIONED} for the unversioned workers`;
 
-export const asBuild: Reader<string | null> = (filled) => {
+export const asBuild: ValueReader<string | null> = (filled) => {
   if (filled.text.toLowerCase() === UNVERSIONED) return null;
   if (filled.text === "") filled.refuse(`is empty; name a build, or ${FOR_UNVERSIONED}`);
   return asText(buildIdProblem, FOR_UNVERSIONED)(filled);
@@ -65,7 +69,7 @@ export const asBuild: Reader<string | null> = (filled) => {
 
 export const asSalt = asText((text) => textProblem(text, LIMITS.idBytes));
 
-export const asFlag: Reader<boolean> = ({ text, refuse }) => {
+export const asFlag: ValueReader<boolean> = ({ text, refuse }) => {
   if (/^(true|yes|on)$/i.test(text.trim())) return true;
   return /^(false|no|off)$/i.test(text.trim()) ? false : refuse("must be true or false");
 };
@@ -80,10 +84,10 @@ function numberIn(text: string, { refuse }: Filled): number {
   return /^\+?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text) : Number.NaN;
 }
 
-export const asPercentage: Reader<number> = (filled) =>
+export const asPercentage: ValueReader<number> = (filled) =>
   checkedBy(percentage, numberIn(filled.text.trim().replace(/%$/, "").trimEnd(), filled), filled);
 
-export const asNumber: Reader<number> = (filled) => {
+export const asNumber: ValueReader<number> = (filled) => {
   const text = filled.text.trim();
   if (/^[1-9]\d{0,2}\.\d\d0$/.test(text)) {
     filled.refuse(`is ambiguous; did you mean "${Number(text)}" or "${text.replace(".", "")}"?`);

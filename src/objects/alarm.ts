@@ -13,7 +13,7 @@ export class Alarm {
   readonly #storage: DurableObjectStorage;
   readonly #clock: Clock;
   readonly #address: object;
-  /** The platform keeps other requests out during a storage call, but not other calls from the same request. */
+  /** Reading the alarm and then setting it must not interleave, and the platform sees to that only between requests. */
   readonly #turns = new Serial();
 
   constructor(storage: DurableObjectStorage, clock: Clock, address: object) {

@@ -12,7 +12,7 @@ import { allShards } from "./executions/shards.ts";
 
 const MOST_READS = 3;
 
-/** Counts pins and then describes. A version that drained between the two would show both, so it is read again. */
+/** Counts pins and then describes. A version that drains in between would show as drained with pins, so both are redone. */
 async function withPins<T>(
   edge: Edge,
   { namespace, ...filter }: DeploymentAddress & { buildId?: string },

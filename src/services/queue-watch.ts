@@ -23,7 +23,7 @@ const RECHECK_MS = 200;
 const REUSE_MS = 60_000;
 const MOST_DEPLOYMENTS = 10;
 
-/** Recent answers, since a change wakes a whole fleet at once. Stamps stand in for the deployments, which are large. */
+/** Recent answers, since a change wakes a whole fleet at once. Each holds its deployments' stamps, to tell if it is old. */
 const recentAnswers = new LRUCache<string, { routing: QueueRouting; stamps: string; at: number; state: QueueState }>({
   maxSize: 4 * 1024 * 1024,
   sizeCalculation: ({ state }, key) => stateBytes(key, state),
@@ -74,7 +74,7 @@ async function look({ cache, access, clock }: Edge, watched: WatchedQueue): Prom
   };
 }
 
-/** A queue's state, once it differs from `cursor` or `until` has come. Nothing says if the caller has gone. */
+/** A queue's state, once it differs from `cursor` or `until` has come. The wait goes on even if the caller hangs up. */
 export async function watchQueue(
   edge: Edge,
   watched: WatchedQueue,

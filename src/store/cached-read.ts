@@ -11,8 +11,8 @@ const RECHECK_MS = 3;
 export interface Demand {
   /** The value must come from a read that began after this time. */
   after: number;
-  /** That read must also have begun after this tick. */
-  afterTick: number;
+  /** That read must also have begun after this sequence number. */
+  afterSeq: number;
   /** Try even if reads are failing. */
   insist: boolean;
 }
@@ -20,7 +20,7 @@ export interface Demand {
 export interface ReadContext {
   clock: Clock;
   /** A counter that orders events, since a Worker's clock stands still between I/O. */
-  tick(): number;
+  nextSeq(): number;
   /** Keeps a read going after its request has been answered. */
   keepAlive(work: Promise<unknown>): void;
 }
@@ -32,22 +32,22 @@ export interface ReadContext {
 export class CachedRead<T> {
   value: T | undefined;
   readAt = Number.NEGATIVE_INFINITY;
-  readTick = 0;
-  /** Reads begun before this tick are out of date. */
-  changedTick = 0;
+  readSeq = 0;
+  /** Reads begun before this sequence number are out of date. */
+  changedSeq = 0;
   /** Why the last read failed. */
   failure: unknown;
   #failing = false;
   #busyUntil = Number.NEGATIVE_INFINITY;
 
   get isCurrent(): boolean {
-    return this.readTick > this.changedTick;
+    return this.readSeq > this.changedSeq;
   }
 
   /** Returns whether the value now meets the demand. */
   async fill(demand: Demand, context: ReadContext, read: () => Promise<T>): Promise<boolean> {
     const { clock } = context;
-    const isMet = (): boolean => this.readTick > demand.afterTick && this.readAt > demand.after;
+    const isMet = (): boolean => this.readSeq > demand.afterSeq && this.readAt > demand.after;
     const deadline = clock.now() + (this.value === undefined ? COLD_PATIENCE_MS : PATIENCE_MS);
     const mustTry = demand.insist || this.value === undefined;
     let tried = false;
@@ -67,22 +67,22 @@ export class CachedRead<T> {
     return true;
   }
 
-  async #read({ clock, tick }: ReadContext, read: () => Promise<T>): Promise<true> {
-    const [readAt, readTick] = [clock.now(), tick()];
+  async #read({ clock, nextSeq }: ReadContext, read: () => Promise<T>): Promise<true> {
+    const [readAt, readSeq] = [clock.now(), nextSeq()];
     // An old failure says nothing of D1 now, so other requests wait for this read and do not give up.
     if (readAt >= this.#busyUntil + RETRY_MS) this.#failing = false;
     this.#busyUntil = readAt + LEASE_MS;
     try {
       const value = await read();
-      if (readTick > this.readTick) {
+      if (readSeq > this.readSeq) {
         this.value = value;
         this.readAt = readAt;
-        this.readTick = readTick;
+        this.readSeq = readSeq;
         this.#failing = false;
         this.#busyUntil = Number.NEGATIVE_INFINITY;
       }
     } catch (error) {
-      if (readTick > this.readTick) this.#fail(clock, error);
+      if (readSeq > this.readSeq) this.#fail(clock, error);
     }
     return true;
   }

@@ -35,7 +35,7 @@ interface JournalPosition {
 }
 
 class CachedTable extends CachedRead<NamespaceTable> {
-  /** The tick at which each deployment was last seen to change. The empty name stands for all of them. */
+  /** The sequence number at which each deployment was last seen to change. The empty name stands for all of them. */
   readonly changed = new Map<string, number>();
 }
 
@@ -72,7 +72,7 @@ export class EdgeCache {
   readonly #position = new CachedRead<JournalPosition>();
   readonly #tables = new LRUCache<string, CachedTable>({ maxSize: BUDGET_BYTES });
   readonly #deployments = new LRUCache<string, CachedRead<StampedDeployment>>({ maxSize: BUDGET_BYTES });
-  #ticks = 0;
+  #sequence = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -106,13 +106,13 @@ export class EdgeCache {
 
   /** Called after relaying a change, so that this isolate follows it at once. */
   invalidate(): void {
-    this.#position.changedTick = ++this.#ticks;
+    this.#position.changedSeq = ++this.#sequence;
   }
 
   async keys(access: Access): Promise<Cached<ReadonlyMap<string, ApiKey>>> {
     const after = this.#clock.now() - PROPAGATION_MS;
-    const afterTick = access.fresh ? ++this.#ticks : this.#position.changedTick;
-    const { value, stale } = await this.#fill(this.#position, access, { after, afterTick }, (db) => this.#follow(db));
+    const afterSeq = access.fresh ? ++this.#sequence : this.#position.changedSeq;
+    const { value, stale } = await this.#fill(this.#position, access, { after, afterSeq }, (db) => this.#follow(db));
     return { value: value.keys, stale };
   }
 
@@ -157,16 +157,16 @@ export class EdgeCache {
   ): Promise<Cached<T>> {
     if (this.#position.value?.importing) throw importUnderWay();
     if (journal.stale && cached.value !== undefined) return { value: cached.value, stale: true };
-    return this.#fill(cached, access, { after: Number.MIN_SAFE_INTEGER, afterTick: cached.changedTick }, read);
+    return this.#fill(cached, access, { after: Number.MIN_SAFE_INTEGER, afterSeq: cached.changedSeq }, read);
   }
 
   async #fill<T>(
     cached: CachedRead<T>,
     { binding, keepAlive, fresh = false }: Access,
-    demand: { after: number; afterTick: number },
+    demand: { after: number; afterSeq: number },
     read: (db: Database) => Promise<T>,
   ): Promise<Cached<T>> {
-    const context = { clock: this.#clock, tick: () => ++this.#ticks, keepAlive };
+    const context = { clock: this.#clock, nextSeq: () => ++this.#sequence, keepAlive };
     const met = await cached.fill({ ...demand, insist: fresh }, context, () => read(openDatabase(binding)));
     if (cached.value === undefined || (fresh && !met)) throw cached.failure ?? new Error("D1 is slow");
     return { value: cached.value, stale: !met };
@@ -187,24 +187,24 @@ export class EdgeCache {
     }
     const { last, importing } = await journalEnd(db);
     if (known && !known.last && !last && known.importing === importing) return known;
-    const tick = ++this.#ticks;
-    for (const cached of this.#tables.values()) cached.changed.set("", tick);
-    for (const cached of [...this.#tables.values(), ...this.#deployments.values()]) cached.changedTick = tick;
+    const seq = ++this.#sequence;
+    for (const cached of this.#tables.values()) cached.changed.set("", seq);
+    for (const cached of [...this.#tables.values(), ...this.#deployments.values()]) cached.changedSeq = seq;
     return { last, importing, keys: await loadKeys(db) };
   }
 
   #markChanged({ namespace, deployment }: Subject): void {
-    const tick = ++this.#ticks;
+    const seq = ++this.#sequence;
     const table = this.#tables.peek(namespace);
-    table?.changed.set(deployment, tick);
+    table?.changed.set(deployment, seq);
     for (const cached of [table, this.#deployments.peek(keyOf(namespace, deployment))])
-      if (cached) cached.changedTick = tick;
+      if (cached) cached.changedSeq = seq;
   }
 }
 
 async function readTable(db: Database, namespace: string, cached: CachedTable): Promise<NamespaceTable> {
-  const { value: known, changed, readTick } = cached;
-  for (const [name, tick] of changed) if (tick < readTick) changed.delete(name);
+  const { value: known, changed, readSeq } = cached;
+  for (const [name, seq] of changed) if (seq < readSeq) changed.delete(name);
   if (!known || changed.has("")) {
     const [settings, routed] = await Promise.all([loadNamespace(db, namespace), loadRouted(db, namespace)]);
     return new NamespaceTable(namespace, settings, routed);

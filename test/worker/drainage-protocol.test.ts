@@ -130,7 +130,7 @@ const omissions = [
     step: "6: the shard's alarm repeats that word",
     schedule: "word of the last close is lost once",
     fails: LATE,
-    omit: () => patch(Shard, "tick", async () => {}),
+    omit: () => patch(Shard, "doDueWork", async () => {}),
   },
   {
     step: "6: the deployment's alarm looks again unprompted",

@@ -56,7 +56,7 @@ export class RoutingTags {
     if (ids.length > 0) await this.#oweClosesWhere("id = ANY($2::uuid[])", [ids]);
   }
 
-  /** Owes the closes of jobs that ended outside a `Consumer`, as by expiry. Deletes the tags of jobs that are gone. */
+  /** Marks for closing the executions of jobs that ended outside a `Consumer`, and deletes the tags of jobs that are gone. */
   async sweep(): Promise<void> {
     const { schema } = this.#db;
     const job = `SELECT FROM ${schema}.rampline_lanes($1) lane JOIN ${schema}.job j ON j.name = lane WHERE j.id = s.id`;

@@ -5,7 +5,7 @@ import { listSome, plural, quote } from "../../core/words.ts";
 import { addChange, addCommand, type ChangeFlags, type CommonFlags, connect, unlessMissing } from "../command.ts";
 import { badUsage, CliError, ExitCode } from "../errors.ts";
 import { OPTION_COLUMNS } from "../option-values.ts";
-import { doneOrWould, inPages, output, UNVERSIONED } from "../terminal/output.ts";
+import { doneOrWould, inPages, output, UNVERSIONED_LABEL } from "../terminal/output.ts";
 import { type Column, fields, table } from "../terminal/table.ts";
 import { each, parseBuild, parseCount, parseDeployment, parseId } from "../values.ts";
 
@@ -34,7 +34,7 @@ const COLUMNS: Column<ExecutionSummary>[] = [
   { title: "ID", cell: (one) => one.executionId },
   { title: "QUEUE", cell: (one) => one.taskQueue },
   { title: "DEPLOYMENT", cell: (one) => one.deploymentVersion?.deploymentName ?? "-" },
-  { title: "BUILD", cell: (one) => one.deploymentVersion?.buildId ?? UNVERSIONED },
+  { title: "BUILD", cell: (one) => one.deploymentVersion?.buildId ?? UNVERSIONED_LABEL },
   { title: "STARTED", cell: (one) => one.startTime },
 ];
 
@@ -56,7 +56,7 @@ async function describe(id: string, flags: CommonFlags): Promise<void> {
     Status: execution.status.toLowerCase(),
     Queue: execution.taskQueue,
     Deployment: deploymentVersion?.deploymentName,
-    Build: deploymentVersion?.buildId ?? UNVERSIONED,
+    Build: deploymentVersion?.buildId ?? UNVERSIONED_LABEL,
     Behavior: behavior ? shortName(behavior) : "none",
     Override: versioningInfo?.versioningOverride && "yes (--json shows it)",
     "Moving to": versioningInfo?.versionTransition?.version,

@@ -4,7 +4,7 @@ import { LIMITS } from "../../core/limits.ts";
 import { addCommand, type CommonFlags, connect, queueTypeOption } from "../command.ts";
 import { badUsage } from "../errors.ts";
 import { readIds } from "../id-file.ts";
-import { output, UNVERSIONED } from "../terminal/output.ts";
+import { output, UNVERSIONED_LABEL } from "../terminal/output.ts";
 import type { Column } from "../terminal/table.ts";
 import { each, parseId, parseQueue, parseText } from "../values.ts";
 
@@ -12,7 +12,7 @@ type Routed = { taskId: string } & RouteBatchAnswer["targets"][number];
 
 const COLUMNS: Column<Routed>[] = [
   { title: "ID", cell: (route) => route.taskId },
-  { title: "BUILD", cell: (route) => route.deploymentVersion?.buildId ?? UNVERSIONED },
+  { title: "BUILD", cell: (route) => route.deploymentVersion?.buildId ?? UNVERSIONED_LABEL },
   { title: "REASON", cell: (route) => route.reason.toLowerCase() + (route.stale ? " (stale)" : "") },
   { title: "LANE", cell: (route) => route.lane },
 ];

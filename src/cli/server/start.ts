@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { checkToken, makeToken } from "../admin-token.ts";
+import { checkAdminToken, makeToken } from "../admin-token.ts";
 import { badUsage, codeOf } from "../errors.ts";
 import { writeAtomically } from "../files.ts";
 import { readWorkerConfig } from "../worker-config.ts";
@@ -48,5 +48,5 @@ async function storedToken(folder: string): Promise<string> {
   const file = join(folder, "token");
   if (!existsSync(file))
     await writeAtomically({ path: file, flag: "--data", mode: 0o600 }, (append) => append(`${makeToken()}\n`));
-  return checkToken(readFileSync(file, "utf8"), file);
+  return checkAdminToken(readFileSync(file, "utf8"), file);
 }

@@ -69,7 +69,7 @@ class Output {
 
 export const output = new Output();
 
-export const UNVERSIONED = "(unversioned)";
+export const UNVERSIONED_LABEL = "(unversioned)";
 
 /** "Deleted ..." or, in a dry run, "Dry run: would delete ...", from the two forms of a verb. */
 export const doneOrWould = (dryRun: boolean | undefined, past: string, infinitive: string, rest: string): string =>

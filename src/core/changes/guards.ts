@@ -8,7 +8,7 @@ import type { TaskQueue } from "../stored/values.ts";
 import { listSome, quote } from "../words.ts";
 import type { Draft } from "./draft.ts";
 
-export function checkToken({ state }: Draft, conflictToken: string | undefined): void {
+export function checkConflictToken({ state }: Draft, conflictToken: string | undefined): void {
   if (!conflictToken || conflictToken === state.conflictToken) return;
   const who = state.lastModifier ? `, last by ${quote(state.lastModifier)}` : "";
   throw new Refusal(

@@ -11,7 +11,7 @@ import type { CommandOf, RoutingGuards } from "./command.ts";
 import { ensureDeployment, ensureVersion } from "./create.ts";
 import type { Draft } from "./draft.ts";
 import { endRollout } from "./end-rollout.ts";
-import { checkLivePollers, checkManager, checkMissingQueues, checkToken } from "./guards.ts";
+import { checkConflictToken, checkLivePollers, checkManager, checkMissingQueues } from "./guards.ts";
 
 function withRole(version: Version, { current, ramp }: Split, now: number): Version {
   const status = version.buildId === current ? "CURRENT" : version.buildId === ramp?.buildId ? "RAMPING" : "DRAINING";
@@ -102,7 +102,7 @@ export function setCurrent(draft: Draft, { buildId, guards }: CommandOf<"setCurr
   const { routing } = draft.state;
   const next = promoted(routing, buildId);
   if (isRepeat(draft, next)) return;
-  checkToken(draft, guards.conflictToken);
+  checkConflictToken(draft, guards.conflictToken);
   reroute(draft, next, "SET_CURRENT", admit(draft, buildId, buildId !== routing.current, guards));
 }
 
@@ -120,7 +120,7 @@ export function setRamp(draft: Draft, { ramp, guards }: CommandOf<"setRamp">): v
   const { routing } = draft.state;
   const next = { current: routing.current, ramp: resolveRamp(routing, ramp) };
   if (isRepeat(draft, next)) return;
-  checkToken(draft, guards.conflictToken);
+  checkConflictToken(draft, guards.conflictToken);
   checkRampDiffers(next);
   const buildId = next.ramp?.buildId ?? null;
   reroute(draft, next, "SET_RAMP", admit(draft, buildId, buildId !== routing.ramp?.buildId, guards));

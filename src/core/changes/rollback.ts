@@ -6,7 +6,7 @@ import type { ChangeDetails } from "../stored/history.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";
-import { checkLivePollers, checkManager, checkToken } from "./guards.ts";
+import { checkConflictToken, checkLivePollers, checkManager } from "./guards.ts";
 import { reroute } from "./reroute.ts";
 
 const MOST_HELD = 20;
@@ -52,7 +52,7 @@ export function rollback(draft: Draft, { toRevision, guards }: CommandOf<"rollba
   if (toRevision === undefined && isJustRolledBack(state)) return;
   const next = toRevision === undefined ? stepBack(draft) : splitAt(draft, toRevision);
   if (sameSplit(state.routing, next)) return;
-  checkToken(draft, guards.conflictToken);
+  checkConflictToken(draft, guards.conflictToken);
   const builds = buildsGainingWork(state.routing, next).filter((buildId) => buildId !== null);
   const gone = builds.find((buildId) => !state.versions.has(buildId));
   if (gone !== undefined) {

@@ -13,7 +13,7 @@ import type { CommandOf } from "./command.ts";
 import { ensureDeployment } from "./create.ts";
 import type { Draft } from "./draft.ts";
 import { endRollout } from "./end-rollout.ts";
-import { checkLivePollers, checkManager, checkToken } from "./guards.ts";
+import { checkConflictToken, checkLivePollers, checkManager } from "./guards.ts";
 import { admit, checkRampDiffers, reroute } from "./reroute.ts";
 import { rollBackTo } from "./rollback.ts";
 
@@ -77,7 +77,7 @@ export function startRollout(draft: Draft, { request, guards }: CommandOf<"start
   requireDeployment(draft.state);
   if (isUnderWay(draft.state, request)) return;
   const { name, routing } = draft.state;
-  checkToken(draft, guards.conflictToken);
+  checkConflictToken(draft, guards.conflictToken);
   checkRampDiffers({ current: routing.current, ramp: rampAt(name, request, 0) });
   const details = admit(
     draft,
@@ -123,7 +123,7 @@ export function steerRollout(draft: Draft, { action, guards }: CommandOf<"steerR
       advice: "Start one",
     });
   }
-  checkToken(draft, guards.conflictToken);
+  checkConflictToken(draft, guards.conflictToken);
   checkManager(draft);
   if (action === "pause") amend(draft, { ...rollout, state: "PAUSED", pausedAt: facts.now }, "ROLLOUT_PAUSE");
   else if (action === "resume") {

@@ -7,12 +7,12 @@ import { Refusal } from "../refusal.ts";
 import { quote } from "../words.ts";
 import type { CommandOf } from "./command.ts";
 import type { Draft } from "./draft.ts";
-import { checkToken } from "./guards.ts";
+import { checkConflictToken } from "./guards.ts";
 
 export function setManager(draft: Draft, { manager, conflictToken }: CommandOf<"setManager">): void {
   requireDeployment(draft.state);
   if (draft.state.manager === manager && draft.state.lastModifier === draft.author.identity) return;
-  checkToken(draft, conflictToken);
+  checkConflictToken(draft, conflictToken);
   draft.update({ manager });
   draft.renewToken();
   draft.record("SET_MANAGER");

@@ -14,20 +14,20 @@ export interface Timer {
 }
 
 export const DUE = "due";
-const UNVERSIONED = "unversioned";
+const UNVERSIONED_GROUP = "unversioned";
 
 export function timerOf(execution: Execution): Timer | null {
   if (execution.closedAt !== null) return { group: DUE, at: execution.closedAt + RETENTION_MS };
   const own = resolveOptions(ownLevels(execution)).executionTtlSeconds;
   if (own.from !== "default")
     return own.value === null ? null : { group: DUE, at: execution.touchedAt + durationMs(own) };
-  return { group: execution.placed ? versionKey(execution.placed) : UNVERSIONED, at: execution.touchedAt };
+  return { group: execution.placed ? versionKey(execution.placed) : UNVERSIONED_GROUP, at: execution.touchedAt };
 }
 
 /** The time to live of a group's executions, which is added to each one's `Timer.at` to give its deadline. */
 export function delayOf(config: ExecutionConfig, group: string): number {
   if (group === DUE) return 0;
-  const levels = configuredLevels(config, group === UNVERSIONED ? null : versionOfKey(group));
+  const levels = configuredLevels(config, group === UNVERSIONED_GROUP ? null : versionOfKey(group));
   return durationMs(resolveOptions(levels).executionTtlSeconds);
 }
 

@@ -70,7 +70,7 @@ export class FleetView {
     return this.#ttlOf(poller.buildId) * UNRECORDED_SHARE;
   }
 
-  /** When a poller stops counting as live. Heartbeats that an evicted object may have forgotten are assumed. */
+  /** When a poller stops counting as live. Not every heartbeat is stored, so it is given those a restart may have lost. */
   goneAt(poller: Poller): number {
     if (poller.left) return poller.seenAt;
     const latestUnrecorded = Math.min(this.fleet.loadedAt, poller.seenAt + this.unrecordedMs(poller));

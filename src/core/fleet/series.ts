@@ -69,7 +69,7 @@ export function thin(heads: readonly SampleHead[]): SampleHead[] {
   return [...kept, ...lastOfEachSpan(others, room - kept.length)].sort((a, b) => a.id - b.id);
 }
 
-/** Adds the present as a sample, after one at the last outcome's time if no stored sample holds that outcome yet. */
+/** Ends the series at the present. Outcomes not yet sampled get a sample of their own, at the time they came. */
 export function withPresent(samples: readonly Sample[], present: Sample, { lanes }: Fleet): Sample[] {
   const workedAt = [...lanes.values()].reduce((latest, lane) => Math.max(latest, lane.workedAt ?? 0), 0);
   const isUnsampled = workedAt > (samples.at(-1)?.time ?? 0) && workedAt < present.time;

@@ -16,7 +16,7 @@ export const tallyNow = (view: FleetView, { buildId, baseline }: Pick<Rollout, "
   baseline: outcomesOf(view.lanesOf(baseline)),
 });
 
-export const between = (from: Tally, to: Tally): Tally => ({
+export const tallyBetween = (from: Tally, to: Tally): Tally => ({
   canary: minus(to.canary, from.canary),
   baseline: minus(to.baseline, from.baseline),
 });
@@ -30,11 +30,15 @@ function tell(buildId: string | null, outcomes: Outcomes): string {
 
 /** What has been seen since the rollout began, up to the given totals. */
 export function evidenceOf({ marks, steps, buildId, baseline }: Rollout, totals: Reading): Evidence {
-  const whole = between(marks[0] ?? totals, totals);
+  const whole = tallyBetween(marks[0] ?? totals, totals);
   const ratio = likelihoodRatio(
     marks.map((mark, step) => {
       const end = marks[step + 1] ?? totals;
-      return { ...between(mark, end), percentage: steps[step]?.percentage ?? 0, ms: (end.at ?? 0) - (mark.at ?? 0) };
+      return {
+        ...tallyBetween(mark, end),
+        percentage: steps[step]?.percentage ?? 0,
+        ms: (end.at ?? 0) - (mark.at ?? 0),
+      };
     }),
     steps.length,
   );

@@ -1,7 +1,7 @@
 import type { FleetView } from "../fleet/fleet.ts";
 import type { Evidence, Rollout, Tally } from "../stored/rollout.ts";
 import { nameBuild, plural } from "../words.ts";
-import { baselineHeardBy, between, evidenceOf, isAlarming, isDoubtful, stallsOf, tallyNow } from "./guard.ts";
+import { baselineHeardBy, evidenceOf, isAlarming, isDoubtful, stallsOf, tallyBetween, tallyNow } from "./guard.ts";
 import { tasksOf } from "./likelihood.ts";
 import { stepOf } from "./rollout.ts";
 
@@ -35,7 +35,7 @@ export function progressOf(rollout: Rollout, view: FleetView): RolloutProgress {
   if (rollout.ended) return { rollout, evidence: rollout.ended.evidence, stepMsLeft: 0, stepTasks: 0 };
   const totals = tallyNow(view, rollout);
   const evidence = evidenceOf(rollout, totals);
-  const inStep = between(rollout.marks.at(-1) ?? totals, totals);
+  const inStep = tallyBetween(rollout.marks.at(-1) ?? totals, totals);
   return {
     rollout,
     evidence,

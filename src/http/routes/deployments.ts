@@ -10,6 +10,7 @@ import {
 import { base64, DRY_RUN, ECHOED_PATH, flag, identity, PAGE, WRITE } from "../../contract/fields.ts";
 import { DryRunAnswer, spellDryRun } from "../../contract/history.ts";
 import { parsePageToken, spellPageToken } from "../../contract/page-token.ts";
+import { ROUTING_UPDATE_STATE } from "../../contract/spellings.ts";
 import { requireDeployment } from "../../core/deployment/deployment.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { Refusal } from "../../core/refusal.ts";
@@ -67,8 +68,7 @@ const describe = operation({
         versionSummaries: unlessEmpty(summaries.map((one) => ({ ...one, drainageStatus: one.drainageInfo?.status }))),
         lastModifierIdentity: state.lastModifier || undefined,
         managerIdentity: state.manager || undefined,
-        // Edges read the change themselves, so there is no propagation to wait for.
-        routingConfigUpdateState: "ROUTING_CONFIG_UPDATE_STATE_COMPLETED",
+        routingConfigUpdateState: ROUTING_UPDATE_STATE,
       },
     };
   },

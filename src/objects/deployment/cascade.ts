@@ -34,7 +34,7 @@ export class Cascades {
   }
 
   /** Goes on with a cascade that was cut off. */
-  async tick(): Promise<void> {
+  async doDueWork(): Promise<void> {
     if (this.#reader.last?.state.cascade === null) return;
     await this.#finish().catch(() => this.#coordinator.retryLater());
   }

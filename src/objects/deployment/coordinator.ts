@@ -1,6 +1,5 @@
 import type { Command } from "../../core/changes/command.ts";
-import type { ChangeResult } from "../../core/changes/decide.ts";
-import { decide } from "../../core/changes/decide.ts";
+import { type ChangeResult, decide } from "../../core/changes/decide.ts";
 import { takesPins } from "../../core/changes/drain.ts";
 import type { Facts } from "../../core/changes/facts.ts";
 import { nextReview, reviewDelay } from "../../core/changes/review.ts";
@@ -13,8 +12,7 @@ import type { Sample } from "../../core/fleet/series.ts";
 import { PROPAGATION_MS } from "../../core/limits.ts";
 import type { Options } from "../../core/options.ts";
 import { untilCommitted } from "../../store/database.ts";
-import type { Write } from "../../store/receipts.ts";
-import { findReceipt } from "../../store/receipts.ts";
+import { findReceipt, type Write } from "../../store/receipts.ts";
 import { settle } from "../on-demand.ts";
 import { Serial } from "../serial.ts";
 import { type Clearances, ShardNeed } from "./clearances.ts";
@@ -56,14 +54,14 @@ export class Coordinator {
   /** An edge's stamp that D1 has shown to be old. It is checked again each second, as a restore may make it current. */
   #outdated: { stamp: string; until: number } | undefined;
   #readFailedAt = Number.NEGATIVE_INFINITY;
-  #ticksFailSince: number | undefined;
+  #alarmsFailSince: number | undefined;
   /** False after a restart, when the alarm may have been lost. */
   #hasScheduledReview = false;
 
   constructor(host: Host, reader: Reader, clearances: Clearances, strandedWatch: StrandedWatch) {
     this.#host = host;
     this.#reader = reader;
-    this.#writer = new Writer(host, reader);
+    this.#writer = new Writer(host);
     this.#clearances = clearances;
     this.#strandedWatch = strandedWatch;
   }
@@ -143,7 +141,7 @@ export class Coordinator {
   }
 
   /** Does whatever is due. It is safe to run early, late or twice. */
-  async tick(): Promise<void> {
+  async doDueWork(): Promise<void> {
     const { clock, alarm } = this.#host;
     try {
       await this.#inTurn(async (shards) => {
@@ -152,18 +150,18 @@ export class Coordinator {
         if (changes.length > 0) await alarm.wakeBy(startedAt);
         else await this.#scheduleReview(this.#reader.last ?? (await this.#reader.read()), startedAt);
       }, true);
-      this.#ticksFailSince = undefined;
+      this.#alarmsFailSince = undefined;
     } catch {
-      this.#ticksFailSince ??= clock.now();
+      this.#alarmsFailSince ??= clock.now();
       // The platform gives up on an alarm that keeps throwing, and an outage of D1 must not strand a drain.
       await this.retryLater();
     }
   }
 
-  /** Waits a tenth of the time that ticks have been failing, so that many deployments do not keep D1 overloaded. */
+  /** Waits a tenth of the time that the alarm's work has been failing, so that many deployments do not keep D1 overloaded. */
   retryLater(): Promise<void> {
     const now = this.#host.clock.now();
-    const waitMs = (now - (this.#ticksFailSince ?? now)) / 10;
+    const waitMs = (now - (this.#alarmsFailSince ?? now)) / 10;
     return this.#host.alarm.wakeIn(Math.min(Math.max(waitMs, RETRY_MS), LONGEST_RETRY_MS));
   }
 
@@ -175,7 +173,7 @@ export class Coordinator {
 
   /** Reads, decides and writes, and starts again if D1 has changed meanwhile. */
   #decide({ command, author, key, dryRun }: ChangeRequest, shards: Facts["clearances"]): Promise<ChangeResult> {
-    const { db, clock } = this.#host;
+    const { db, clock, alarm } = this.#host;
     return untilCommitted(async () => {
       const earlier = dryRun ? undefined : await findReceipt<ChangeResult>(db, key);
       if (earlier) return earlier;
@@ -187,7 +185,13 @@ export class Coordinator {
       );
       // A dry run answers with the token that stands, so that the change which was shown can be made on it.
       if (dryRun) return { ...decision.result, conflictToken: loaded.state.conflictToken };
-      return (await this.#writer.write(loaded, decision, key)) ? decision.result : undefined;
+      const [{ state, changes }, now] = [decision, clock.now()];
+      // The alarm is set first, so that what follows from the change happens even if this object dies as it commits.
+      if (changes.length > 0 && (state.created || state.cascade)) await alarm.wakeBy(now + PROPAGATION_MS);
+      this.#reader.last = undefined;
+      const stored = await this.#writer.write(loaded, decision, key, now);
+      if (stored) await this.#reader.follow(stored, decision, now);
+      return stored ? decision.result : undefined;
     });
   }
 

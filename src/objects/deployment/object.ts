@@ -123,9 +123,9 @@ export class DeploymentObject extends DurableObject<Env> {
     const address = addressIn<DeploymentAddress>(this.ctx.storage);
     if (!address) return;
     const { coordinator, cascades, webhookFeed } = this.#partsAt(address);
-    await coordinator.tick();
-    await cascades.tick();
-    await webhookFeed.tick();
+    await coordinator.doDueWork();
+    await cascades.doDueWork();
+    await webhookFeed.doDueWork();
   }
 
   #at(address: DeploymentAddress): Coordinator {

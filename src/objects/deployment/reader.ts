@@ -1,4 +1,5 @@
-import type { Deployment } from "../../core/deployment/deployment.ts";
+import type { Decision } from "../../core/changes/decide.ts";
+import { type Deployment, findVersion } from "../../core/deployment/deployment.ts";
 import { EMPTY_FLEET, type Fleet } from "../../core/fleet/fleet.ts";
 import type { NamespaceSettings } from "../../core/stored/server.ts";
 import { reloadDeployment, type StampedDeployment } from "../../store/load-deployment.ts";
@@ -35,7 +36,18 @@ export class Reader {
     return loaded;
   }
 
-  /** "No shards" is confirmed, since a restore of D1 can lose the count while the shards keep their pins. */
+  /** Brings memory and the fleet in line with a decision that has just been stored. */
+  async follow(stored: LoadedDeployment, { state, changes, result }: Decision, now: number): Promise<void> {
+    this.last = stored;
+    if (changes.some(({ kind }) => kind.startsWith("DELETE_"))) this.fleet?.keepOnly(state);
+    for (const buildId of [result.previous.current, result.previous.ramp?.buildId]) {
+      const version = findVersion(state, buildId);
+      if (version?.status === "DRAINING") this.fleet?.demotedAt.set(version.buildId, this.#host.clock.now());
+    }
+    if (state.created && changes.length > 0) (await this.openFleet()).series.noteRouting(state, now);
+  }
+
+  /** If D1 has no shard count, takes the copy kept outside it: a restore can lose the count while shards keep their pins. */
   async confirmedShardCount(): Promise<number | null> {
     const { env, address, clock } = this.#host;
     const count = this.last?.settings.shardCount ?? (await recordShardCount(env, address.namespace, clock.now()));

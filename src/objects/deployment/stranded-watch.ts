@@ -59,7 +59,7 @@ export class StrandedWatch {
   async announceNew(unserved: Unserved[]): Promise<void> {
     const { env, address, clock, alarm } = this.#host;
     const [watch, pinChanges, outline] = [this.#watch, this.#pinChanges, unservedKey(unserved)];
-    // With no shards yet the outline stays null, so the namespace's first pin sets the alarm.
+    // A namespace with no shards has no pins. Nothing is saved as answered, so its first pin makes the watch ask.
     if (!watch || this.#reader.shardCount === null) return;
     if (watch.outline === outline && clock.now() < watch.askAgainAt) return alarm.wakeBy(watch.askAgainAt);
 
@@ -81,7 +81,7 @@ export class StrandedWatch {
     await (isCurrent ? alarm.wakeBy(askAgainAt) : alarm.wakeIn(PROPAGATION_MS));
   }
 
-  /** After this question an empty shard must ask before it pins, and a busy one reports its last pin. */
+  /** Asking takes back the shards' permits, so we hear of a shard's first pin to these builds, and of its last. */
   async #askShards(unserved: Unserved[]) {
     const { namespace, deploymentName } = this.#host.address;
     const busy = unserved.length > 0 ? await this.#clearances.askShards(unserved.map(({ buildId }) => buildId)) : [];

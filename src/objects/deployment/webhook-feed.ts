@@ -30,7 +30,7 @@ export class WebhookFeed {
   }
 
   /** With no webhook, this is one read of an empty table. */
-  async tick(): Promise<void> {
+  async doDueWork(): Promise<void> {
     const { db, ctx, clock, alarm, address } = this.#host;
     if (this.#isTelling) return alarm.wakeIn(RETRY_MS);
     const all = await loadWebhooks(db).catch(() => undefined);

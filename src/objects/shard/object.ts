@@ -85,7 +85,7 @@ export class ExecutionShard extends DurableObject<Env> {
   /** Called when an option that sets this shard's deadlines has changed. */
   review(call: ShardCall): Promise<Refusable<void>> {
     this.#cache.invalidate();
-    return this.#at(call, (shard) => shard.tick());
+    return this.#at(call, (shard) => shard.doDueWork());
   }
 
   exportPage(call: ShardCall, after?: ShardPosition): Promise<Refusable<ShardPage>> {
@@ -98,7 +98,7 @@ export class ExecutionShard extends DurableObject<Env> {
 
   override async alarm(): Promise<void> {
     const address = addressIn<ShardAddress>(this.ctx.storage);
-    if (address) await this.#at(address, (shard) => shard.tick());
+    if (address) await this.#at(address, (shard) => shard.doDueWork());
   }
 
   #at<T>({ namespace, shard, journal = 0 }: ShardCall, work: (shard: Shard) => T | Promise<T>): Promise<Refusable<T>> {

@@ -164,7 +164,7 @@ export class Shard {
   }
 
   /** Does whatever is due. It is safe to run early, late or twice. */
-  async tick(): Promise<void> {
+  async doDueWork(): Promise<void> {
     const { alarm, clock } = this.#ports;
     const next = await sweep(this.#store, this.#config()).catch(() => clock.now() + RETRY_MS);
     await alarm.wakeBy(next);
